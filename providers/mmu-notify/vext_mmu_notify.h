@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * vext-mmu-notify: the kernel says when the pages behind a range of addresses change.
+ *
+ * For those who keep their own registration cache. A pointer result is NULL with errno set on
+ * failure; an int result is 0 or a positive errno value. Every call is thread safe.
+ *
+ * In the child of a fork an inherited channel is dead, and its generation must not be trusted:
+ * unwatch, dereg_mr and destroy_channel succeed and do nothing, and the rest give ESTALE.
+ */
+#ifndef INFINIBAND_VEXT_MMU_NOTIFY_H
+#define INFINIBAND_VEXT_MMU_NOTIFY_H
+
+#include <stdbool.h>
+
+#include <infiniband/verbs_ext.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define VEXT_MMU_NOTIFY_OPS "vext-mmu-notify"
+
+enum vext_monitor {
+	VEXT_MONITOR_NONE,
+	VEXT_MONITOR_USERFAULTFD,
+	VEXT_MONITOR_UMMUNOTIFY
+};
+
+/* Why a monitor cannot vouch for a range, with the errno that goes with it. */
+enum vext_mmu_refusal {
+	VEXT_MMU_REFUSED_NOTHING,     /* not refused: any failure has another cause */
+	VEXT_MMU_REFUSED_NO_MONITOR,  /* EOPNOTSUPP */
+	VEXT_MMU_REFUSED_UNMAPPED,    /* EFAULT: the range has a hole */
+	VEXT_MMU_REFUSED_MEMORY_KIND, /* EMEDIUMTYPE: shared, file or hugetlb, under userfaultfd */
+	VEXT_MMU_REFUSED_DEVICE_MEMORY, /* ENODEV: GPU, BAR or a PROT_NONE reservation */
+	VEXT_MMU_REFUSED_FOREIGN,	/* EBUSY: another userfaultfd owns the mapping */
+	VEXT_MMU_REFUSED_RESOURCES,	/* ENOSPC: out of watches, mappings or memory */
+	VEXT_MMU_REFUSED_UNSTABLE,	/* EAGAIN: mappings kept changing during the call */
+	VEXT_MMU_REFUSED_FORK_TRACKING	/* EDEADLK: ibv_fork_init() tracking is active */
+};
+
+enum vext_mmu_channel_attr_flags {
+	/*
+	 * A promise about the whole process: every unmap of watched memory returns before its
+	 * address is used again, as in a program that maps and unmaps on one thread.
+	 */
+	VEXT_MMU_ORDERED_UNMAPS = 1 << 0
+};
+
+struct vext_mmu_channel_attr {
+	uint32_t size;
+	uint32_t flags; /* enum vext_mmu_channel_attr_flags */
+};
+
+enum vext_mmu_channel_flags {
+	/* The generation alone does not suffice: call check, or settle before loading it. */
+	VEXT_MMU_CHANNEL_NEEDS_SETTLE = 1 << 0
+};
+
+/* Read-only to the caller. */
+struct vext_mmu_channel {
+	uint32_t size;
+	uint32_t flags;	  /* enum vext_mmu_channel_flags */
+	uint32_t monitor; /* enum vext_monitor */
+	int fd;		  /* readable when read_events may have something; only poll it */
+	/*
+	 * Load it with acquire ordering. While it equals the value that read_events gave, there has
+	 * been no event since. Compare for equality only.
+	 */
+	const uint64_t *generation;
+};
+
+struct vext_mmu_watch;
+
+struct vext_mmu_event {
+	uint64_t cookie;
+	void *addr; /* the part of the watched range that changed, or all of it */
+	size_t length;
+	uint32_t kind; /* enum vext_mmu_event_kind */
+	uint32_t reserved;
+};
+
+enum vext_mmu_event_kind {
+	VEXT_MMU_EVENT_CHANGED, /* the monitor does not say how */
+	VEXT_MMU_EVENT_UNMAPPED,
+	VEXT_MMU_EVENT_MOVED,
+	VEXT_MMU_EVENT_DISCARDED
+};
+
+/* Any way of pinning pages, for watch_pinned. Both run on the calling thread, under no lock. */
+struct vext_mmu_pinner {
+	uint32_t size;
+	int (*pin)(void *arg, void **pin); /* 0 or an errno value */
+	void (*unpin)(void *arg, void *pin);
+	void *arg;
+};
+
+struct vext_mmu_notify_ops {
+	struct ibv_ext_ops_header header;
+
+	/* attr may be NULL. A failure leaves a sentence for ibv_ext_last_error(). */
+	struct vext_mmu_channel *(*create_channel)(const struct vext_mmu_channel_attr *attr);
+
+	/* Ends the channel's watches. EBUSY while it has registrations from reg_mr. */
+	int (*destroy_channel)(struct vext_mmu_channel *channel);
+
+	/*
+	 * A watch fires once. An event may be spurious; none is lost. Fired or not, the watch must
+	 * be ended with unwatch. Here and below, refusal may be NULL.
+	 */
+	struct vext_mmu_watch *(*watch)(struct vext_mmu_channel *channel, void *addr, size_t length,
+					uint64_t cookie, enum vext_mmu_refusal *refusal);
+
+	/* Frees the watch, and drops its event if that has not been read. */
+	int (*unwatch)(struct vext_mmu_channel *channel, struct vext_mmu_watch *watch);
+
+	/*
+	 * Watches and pins in the one safe order: watch, pin, check again. Pinning can itself
+	 * change pages, so pin may be called more than once; every pin but the one left in *pin is
+	 * undone. On failure nothing is left. The event may be read by another thread before this
+	 * returns.
+	 */
+	struct vext_mmu_watch *(*watch_pinned)(struct vext_mmu_channel *channel, void *addr,
+					       size_t length, uint64_t cookie,
+					       const struct vext_mmu_pinner *pinner, void **pin,
+					       enum vext_mmu_refusal *refusal);
+
+	/* watch_pinned with ibv_reg_mr. Only dereg_mr, which undoes both, may release the result.
+	 */
+	struct ibv_mr *(*reg_mr)(struct vext_mmu_channel *channel, struct ibv_pd *pd, void *addr,
+				 size_t length, unsigned access, uint64_t cookie,
+				 enum vext_mmu_refusal *refusal);
+	int (*dereg_mr)(struct vext_mmu_channel *channel, struct ibv_mr *mr);
+
+	/*
+	 * Never waits for an event. Stores up to *count of them, event_size bytes apart, and sets
+	 * *count to how many it stored. If that is fewer than there was room for, it has also set
+	 * *generation, which may be NULL: record the value as seen once the events are applied.
+	 */
+	int (*read_events)(struct vext_mmu_channel *channel, struct vext_mmu_event *events,
+			   size_t event_size, size_t *count, uint64_t *generation);
+
+	/*
+	 * Is everything that read_events has not reported still mapped as it was? 0: yes. EAGAIN:
+	 * there are events to read. EBUSY: other threads kept unmapping, so nobody can tell now.
+	 */
+	int (*check)(struct vext_mmu_channel *channel);
+
+	/*
+	 * The first half of check, for those who compare the generation themselves: waits, for a
+	 * bounded time, until every change that has taken effect shows in it. 0 or EBUSY.
+	 */
+	int (*settle)(struct vext_mmu_channel *channel);
+
+	/*
+	 * Could this process use the monitor? 0, or the errno value that says why not, with a
+	 * sentence for ibv_ext_last_error().
+	 */
+	int (*probe_monitor)(enum vext_monitor monitor);
+
+	/* Short fixed names, or NULL for an unknown value. */
+	const char *(*monitor_name)(enum vext_monitor monitor);
+	const char *(*refusal_name)(enum vext_mmu_refusal refusal);
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* INFINIBAND_VEXT_MMU_NOTIFY_H */

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+vext_publish_headers(infiniband vext_mr_cache.h)

@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * vext-mr-cache: a cache of memory registrations that the kernel keeps true.
+ *
+ * A get that starts after a mapping change has taken effect returns a registration of the pages
+ * that are mapped now. When the cache cannot be sure, it registers afresh and counts a bypass.
+ *
+ * A pointer result is NULL with errno set on failure; an int result is 0 or a positive errno value.
+ * Every call is thread safe, but none may overlap the successful last close of its cache.
+ *
+ * In the child of a fork an inherited cache is dead: put and close succeed and do nothing,
+ * is_current is false, and the rest give ESTALE. The child can open its own.
+ */
+#ifndef INFINIBAND_VEXT_MR_CACHE_H
+#define INFINIBAND_VEXT_MR_CACHE_H
+
+#include <stdbool.h>
+
+#include <infiniband/verbs_ext.h>
+#include <infiniband/vext_mmu_notify.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define VEXT_MR_CACHE_OPS "vext-mr-cache"
+
+/* The size of the longest cache name, with its terminator. */
+#define VEXT_MR_CACHE_NAME_MAX 256
+
+struct vext_mr_cache;
+
+/* A handle. Read-only to the caller, and valid from get until its put or revoke. */
+struct vext_mr {
+	uint32_t size, lkey, rkey;
+	uint32_t access; /* the rights that it was registered with */
+	void *addr;	 /* what it covers */
+	size_t length;
+	struct ibv_mr *mr; /* the real registration */
+	void *context;	   /* the registrar's own */
+};
+
+struct vext_mr_request {
+	uint32_t size, access;
+	void *addr;
+	size_t length;
+};
+
+/*
+ * Replaces ibv_reg_mr and ibv_dereg_mr. The callbacks run on any thread, concurrently, under no
+ * lock of the cache's and never after the last close. They may not call the cache.
+ */
+struct vext_mr_registrar {
+	uint32_t size;
+	/* NULL with errno set on failure. ENOMEM, ENOSPC, EAGAIN and EDQUOT make the cache evict.
+	 */
+	struct ibv_mr *(*reg)(void *arg, struct ibv_pd *pd, const struct vext_mr_request *request,
+			      void **context);
+	int (*dereg)(void *arg, struct ibv_mr *mr, void *context);
+	void *arg;
+};
+
+enum vext_mr_cache_flags {
+	/*
+	 * A promise about the whole process: every unmap of cached memory returns before its
+	 * address is used again. It saves each hit a system call under userfaultfd.
+	 */
+	VEXT_MR_CACHE_ORDERED_UNMAPS = 1 << 0
+};
+
+/* Past size, zero means the default. */
+struct vext_mr_cache_attr {
+	uint32_t size;
+	uint32_t flags;	  /* enum vext_mr_cache_flags */
+	const char *name; /* attach to this PD's cache of that name, or create it; NULL: private */
+	uint64_t max_bytes, max_regions;	   /* win over the environment */
+	const struct vext_mr_registrar *registrar; /* copied; with one, pd may be NULL */
+};
+
+enum vext_mr_get_flags {
+	VEXT_MR_COVER = 1 << 0, /* a remote key may cover more than was asked */
+	VEXT_MR_LOOKUP = 1 << 1 /* never register: ENOENT instead */
+};
+
+/* Why a get was served by a registration that is not kept. */
+enum vext_mr_bypass_reason {
+	VEXT_MR_BYPASS_NO_MONITOR,
+	VEXT_MR_BYPASS_UNMAPPED,    /* no CPU mapping, yet the registration succeeded */
+	VEXT_MR_BYPASS_MEMORY_KIND, /* shared, file or hugetlb, under userfaultfd */
+	VEXT_MR_BYPASS_DEVICE_MEMORY,
+	VEXT_MR_BYPASS_FOREIGN,	  /* another userfaultfd owns the mapping */
+	VEXT_MR_BYPASS_RESOURCES, /* the monitor is out of watches, mappings or memory */
+	VEXT_MR_BYPASS_UNSTABLE,  /* mappings changed, or invalidate was called, during the get */
+	VEXT_MR_BYPASS_FORK_TRACKING, /* ibv_fork_init() tracking is active */
+	VEXT_MR_BYPASS_ACCESS,	      /* zero-based, on-demand or unknown access bits */
+	VEXT_MR_BYPASS_LIMIT	      /* no room within max_bytes or max_regions */
+};
+
+enum vext_mr_invalidation_reason {
+	VEXT_MR_INVALIDATED_CHANGED, /* the monitor does not say how */
+	VEXT_MR_INVALIDATED_UNMAPPED,
+	VEXT_MR_INVALIDATED_MOVED,
+	VEXT_MR_INVALIDATED_DISCARDED,
+	VEXT_MR_INVALIDATED_BY_CALL, /* invalidate */
+	VEXT_MR_INVALIDATED_REVOKED
+};
+
+/* Slots in each array of reasons. Those past the last reason are zero. */
+#define VEXT_MR_MAX_REASONS 16
+
+/* Every successful get counts as exactly one of a hit, a miss and a bypass. */
+struct vext_mr_cache_stats {
+	uint64_t hits, misses, bypasses, invalidations;
+	uint64_t evictions;		 /* by a limit, a lack of resources or flush */
+	uint64_t regions;		 /* entries that a get could hit */
+	uint64_t pinned_bytes;		 /* of every registration that exists now, in whole pages */
+	uint64_t idle_bytes;		 /* the part that is cached and that nobody holds */
+	uint64_t dead_bytes;		 /* the part that was cached and can no longer be hit */
+	uint64_t max_bytes, max_regions; /* the limits in force */
+	uint64_t dereg_failures;
+	uint32_t monitor; /* enum vext_monitor */
+	uint32_t flags;	  /* enum vext_mr_cache_flags */
+	uint64_t bypasses_by_reason[VEXT_MR_MAX_REASONS];
+	uint64_t invalidations_by_reason[VEXT_MR_MAX_REASONS];
+};
+
+struct vext_mr_cache_ops {
+	struct ibv_ext_ops_header header;
+
+	/*
+	 * attr may be NULL. EEXIST: the named cache has other flags or another registrar. A failure
+	 * leaves a sentence for ibv_ext_last_error().
+	 */
+	struct vext_mr_cache *(*open)(struct ibv_pd *pd, const struct vext_mr_cache_attr *attr);
+
+	/*
+	 * Once per open. The last close gives EBUSY, and changes nothing, while handles are held.
+	 * Otherwise the cache is gone; any other error is that of a failed deregistration, and EIO
+	 * stands in for one that failed with EBUSY.
+	 */
+	int (*close)(struct vext_mr_cache *cache);
+
+	/* access: enum ibv_access_flags. flags: enum vext_mr_get_flags. */
+	const struct vext_mr *(*get)(struct vext_mr_cache *cache, void *addr, size_t length,
+				     unsigned access, unsigned flags);
+
+	/* Once per get, from any thread. The keys may stay valid afterwards. */
+	int (*put)(struct vext_mr_cache *cache, const struct vext_mr *mr);
+
+	/* A put that also ends the keys: 0 once deregistered, EINPROGRESS while others hold it. */
+	int (*revoke)(struct vext_mr_cache *cache, const struct vext_mr *mr);
+
+	/* False if the pages have changed or may have, or were never watched. */
+	bool (*is_current)(struct vext_mr_cache *cache, const struct vext_mr *mr);
+
+	/* Retires every entry that overlaps the range, and every such miss in flight. */
+	int (*invalidate)(struct vext_mr_cache *cache, void *addr, size_t length);
+
+	/*
+	 * On return every idle entry is deregistered. Gives the error of the first deregistration
+	 * that failed since the last flush and was not reported by a put or a revoke.
+	 */
+	int (*flush)(struct vext_mr_cache *cache);
+
+	/* size is sizeof(*stats). What lies past the members that the cache knows must be zero. */
+	int (*query)(struct vext_mr_cache *cache, struct vext_mr_cache_stats *stats, size_t size);
+
+	/* Short fixed names, or NULL for an unknown value. */
+	const char *(*monitor_name)(enum vext_monitor monitor);
+	const char *(*bypass_name)(enum vext_mr_bypass_reason reason);
+	const char *(*invalidation_name)(enum vext_mr_invalidation_reason reason);
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* INFINIBAND_VEXT_MR_CACHE_H */

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// cmocka for C++ tests. The harness has main(): it runs every TEST of the program, or those that
+// match the pattern in its first argument.
+#pragma once
+
+#include <cerrno>
+#include <csetjmp>
+#include <cstdarg>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+// cmocka's macros take names that the standard library uses, so its headers must come first.
+#include <fstream>
+#include <iostream>
+#include <sstream>
+
+extern "C" {
+#include <cmocka.h>
+}
+#undef fail
+#undef skip
+
+namespace test {
+
+bool add(std::string name, std::function<void()> body);
+
+// Ends the whole program as skipped, saying why.
+[[noreturn]] void cannot_run(const std::string &why);
+
+// For threads and forked children, where cmocka's asserts cannot be used: aborts with a message.
+#define REQUIRE(condition) ((condition) ? (void)0 : test::die(#condition, __FILE__, __LINE__))
+[[noreturn]] void die(const char *condition, const char *file, int line);
+
+// Runs body in a forked child, which must use REQUIRE, and asserts that it ends normally.
+void in_child(const std::function<void()> &body);
+
+// Asserts that a child process ends with status 0.
+void expect_success(pid_t child);
+
+// Polls until condition holds. False if it still does not after a time that only a hang would take.
+bool eventually(const std::function<bool()> &condition);
+
+} // namespace test
+
+#define TEST(name)                                               \
+	static void name();                                      \
+	static const bool name##_added = test::add(#name, name); \
+	static void name()
+
+// A call that returns a pointer must give NULL and this errno.
+#define assert_fails_with(call, expected)           \
+	do {                                        \
+		errno = 0;                          \
+		const void *result_ = (call);       \
+		const int errno_ = errno;           \
+		assert_null(result_);               \
+		assert_int_equal(errno_, expected); \
+	} while (0)

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * For those who write an extension: fill in a struct ibv_ext_driver and name it in
+ * IBV_EXT_DRIVER(). Put the shared object in the plugin folder, or link the code into the program.
+ */
+#ifndef INFINIBAND_VERBS_EXT_DRIVER_H
+#define INFINIBAND_VERBS_EXT_DRIVER_H
+
+#include <infiniband/verbs_ext.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum ibv_ext_match {
+	IBV_EXT_MATCH_NONE,    /* does not serve the device */
+	IBV_EXT_MATCH_GENERIC, /* serves it as it would any other */
+	IBV_EXT_MATCH_DEVICE   /* written for this very device: wins over a generic one */
+};
+
+struct ibv_ext_driver {
+	uint32_t size;
+	uint32_t flags; /* none yet: 0 */
+	const char *name;
+
+	/* At least one of the two tables. They may be the same. */
+	const struct ibv_ext_ops_header *context_ops;
+	const struct ibv_ext_ops_header *device_ops;
+
+	/*
+	 * Which devices it serves; device is NULL for a caller that has none. Optional: without it
+	 * the extension is generic and needs no device. May run on any thread, and before init.
+	 */
+	enum ibv_ext_match (*match)(struct ibv_device *device);
+
+	/*
+	 * Optional. Runs once, before a table is first handed out or listed, and may look up other
+	 * extensions. Returns 0, or an errno value to have the extension skipped.
+	 */
+	int (*init)(void);
+};
+
+/*
+ * The struct and the name are copied; the tables and functions must last as long as the process.
+ * EINVAL or E2BIG for a bad struct, which ibv_get_ext_failures() then lists.
+ */
+int ibv_register_driver_ext(const struct ibv_ext_driver *driver);
+
+/* Registers a driver when its object is loaded. Use it at file scope, with no semicolon. */
+#define IBV_EXT_DRIVER(driver)                                               \
+	static __attribute__((constructor)) void ibv_ext_load_##driver(void) \
+	{                                                                    \
+		ibv_register_driver_ext(&(driver));                          \
+	}
+
+/* Sets what ibv_ext_last_error() returns to this thread, and logs it. Keeps errno. */
+void ibv_ext_set_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* VEXT_LOG=error|info|debug chooses how much is printed. Unset, nothing is. */
+enum ibv_ext_log_level {
+	IBV_EXT_LOG_ERROR = 1,
+	IBV_EXT_LOG_INFO,
+	IBV_EXT_LOG_DEBUG
+};
+
+int ibv_ext_log_enabled(enum ibv_ext_log_level level);
+
+/* Writes one line to standard error, with control characters escaped. Keeps errno. */
+void ibv_ext_log(enum ibv_ext_log_level level, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* INFINIBAND_VERBS_EXT_DRIVER_H */
