@@ -19,7 +19,53 @@ function(vext_native_test name)
     LABELS native SKIP_RETURN_CODE 77 TIMEOUT ${arg_TIMEOUT} ENVIRONMENT "${arg_ENV}")
 endfunction()
 
+set(VEXT_GUEST_KERNELS 6.1 6.12)
+set(VEXT_GUEST ${PROJECT_SOURCE_DIR}/scripts/guest)
+# The runner times the command itself. CTest's limit also has to cover a download and a boot.
+set(VEXT_GUEST_SETUP_SECONDS 900)
+
+# One guest per kernel serves a whole run. It belongs to the ctest process, and ends with it.
+foreach(series ${VEXT_GUEST_KERNELS})
+  add_test(NAME guest-start@${series} COMMAND ${VEXT_GUEST} --kernel ${series} --keep true)
+  add_test(NAME guest-stop@${series} COMMAND ${VEXT_GUEST} --kernel ${series} --stop)
+  set_tests_properties(guest-start@${series} PROPERTIES FIXTURES_SETUP guest-${series})
+  set_tests_properties(guest-stop@${series} PROPERTIES FIXTURES_CLEANUP guest-${series})
+  set_tests_properties(guest-start@${series} guest-stop@${series} PROPERTIES
+    LABELS guest SKIP_RETURN_CODE 77 TIMEOUT ${VEXT_GUEST_SETUP_SECONDS})
+endforeach()
+
 # vext_guest_test(NAME [KERNELS SERIES...] [NO_MODULE] [TIMEOUT SECONDS] [ENV VAR=VALUE...]
 #                 COMMAND WORD...)
+# Adds NAME@SERIES for each kernel. The first word may be the name of a target defined earlier.
 function(vext_guest_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg NO_MODULE TIMEOUT "KERNELS;ENV;COMMAND")
+  if(arg_UNPARSED_ARGUMENTS OR NOT DEFINED arg_COMMAND)
+    message(FATAL_ERROR "vext_guest_test(${name}): no COMMAND, or an unknown argument")
+  endif()
+  if(NOT arg_KERNELS)
+    set(arg_KERNELS ${VEXT_GUEST_KERNELS})
+  endif()
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 300)
+  endif()
+  math(EXPR limit "${arg_TIMEOUT} + ${VEXT_GUEST_SETUP_SECONDS}")
+  set(options --keep --timeout ${arg_TIMEOUT})
+  if(NOT arg_NO_MODULE)
+    list(APPEND options --module)
+  endif()
+  # Editing the list as text keeps the escaped semicolons in its other words.
+  list(GET arg_COMMAND 0 program)
+  if(TARGET ${program})
+    string(LENGTH ${program} length)
+    string(SUBSTRING "${arg_COMMAND}" ${length} -1 rest)
+    set(arg_COMMAND "$<TARGET_FILE:${program}>${rest}")
+  endif()
+
+  foreach(series ${arg_KERNELS})
+    add_test(NAME ${name}@${series}
+      COMMAND ${VEXT_GUEST} --kernel ${series} ${options} -- ${arg_ENV} ${arg_COMMAND})
+    set_tests_properties(${name}@${series} PROPERTIES
+      LABELS guest SKIP_RETURN_CODE 77 TIMEOUT ${limit}
+      FIXTURES_REQUIRED guest-${series} RESOURCE_LOCK guest-${series})
+  endforeach()
 endfunction()
