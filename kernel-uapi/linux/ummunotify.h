@@ -17,10 +17,10 @@
 #include <linux/types.h>
 
 /* Check flags and reserved of struct ummunotify_register_ioctl; else both are ignored. */
-#define UMMUNOTIFY_FEATURE_REGISTER_FLAGS (1 << 0)
+#define UMMUNOTIFY_FEATURE_REGISTER_FLAGS 0x1
 
 /* Refuse a range with a hole (EFAULT), or with device memory or PROT_NONE in it (ENODEV). */
-#define UMMUNOTIFY_REGISTER_ORDINARY (1 << 0)
+#define UMMUNOTIFY_REGISTER_ORDINARY 0x1
 
 /**
  * struct ummunotify_register_ioctl - a range to watch

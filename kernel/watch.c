@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <linux/cred.h>
+#include <linux/mm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "ordinary.h"
+#include "quota.h"
+#include "watch.h"
+
+/* How many watches the last close removes before it lets others run. */
+#define UMN_TEARDOWN_BATCH 1024
+
+struct umn_watch {
+	struct mmu_interval_notifier notifier;
+	struct umn_watch_set *set;
+	struct rb_node node;
+	struct umn_slot slot;
+};
+
+static struct kmem_cache *umn_watch_cache;
+
+int umn_watch_cache_create(void)
+{
+	umn_watch_cache = KMEM_CACHE(umn_watch, SLAB_ACCOUNT);
+	return umn_watch_cache ? 0 : -ENOMEM;
+}
+
+void umn_watch_cache_destroy(void)
+{
+	kmem_cache_destroy(umn_watch_cache);
+}
+
+static bool umn_is_reportable(const struct mmu_notifier_range *range)
+{
+	switch (range->event) {
+	case MMU_NOTIFY_PROTECTION_VMA:
+	case MMU_NOTIFY_PROTECTION_PAGE:
+	case MMU_NOTIFY_SOFT_DIRTY:
+		/* The same pages stay mapped. */
+		return false;
+	default:
+		/*
+		 * From MMU_NOTIFY_RELEASE on, nobody is left who may read an
+		 * event, and after an exec its SIGIO would kill the new image.
+		 */
+		return atomic_read(&range->mm->mm_users) > 0;
+	}
+}
+
+/* Runs before the page tables change, in any task. It need not sleep, so it never refuses. */
+static bool umn_watch_invalidate(struct mmu_interval_notifier *notifier,
+				 const struct mmu_notifier_range *range, unsigned long seq)
+{
+	struct umn_watch *watch = container_of(notifier, struct umn_watch, notifier);
+	struct umn_range changed = {range->start, range->end};
+
+	/* Only for mmu_interval_read_begin(). There is no read_retry to lock against. */
+	mmu_interval_set_seq(notifier, seq);
+
+	if (umn_is_reportable(range))
+		umn_queue_post(watch->set->queue, &watch->slot, changed);
+
+	/* The core's loop over as many as a million watches has no such point. */
+	if (mmu_notifier_range_blockable(range))
+		cond_resched();
+	return true;
+}
+
+static const struct mmu_interval_notifier_ops umn_watch_ops = {
+	.invalidate = umn_watch_invalidate,
+};
+
+/* The new watch remembers every later invalidation, but reports none until it is attached. */
+static struct umn_watch *umn_watch_create(struct umn_watch_set *set, u64 cookie,
+					  struct umn_range range)
+{
+	struct umn_watch *watch;
+	int ret;
+
+	if (!umn_quota_charge(set->quota))
+		return ERR_PTR(-ENOSPC);
+
+	watch = kmem_cache_zalloc(umn_watch_cache, GFP_KERNEL_ACCOUNT);
+	if (!watch) {
+		ret = -ENOMEM;
+		goto uncharge;
+	}
+	watch->set = set;
+	umn_slot_init(&watch->slot, cookie, range);
+
+	ret = mmu_interval_notifier_insert(&watch->notifier, set->mm, range.start,
+					   range.end - range.start, &umn_watch_ops);
+	if (ret) {
+		/* An mm's first notifier gives way to any signal, which callers do not expect. */
+		if (ret == -EINTR)
+			ret = -ERESTARTNOINTR;
+		goto free;
+	}
+
+	/*
+	 * An invalidation that is under way will not call us, and may not have
+	 * cleared the page tables yet: the caller would pin pages that are
+	 * about to go. This waits for it to end.
+	 */
+	mmu_interval_read_begin(&watch->notifier);
+	return watch;
+
+free:
+	kmem_cache_free(umn_watch_cache, watch);
+uncharge:
+	umn_quota_uncharge(set->quota);
+	return ERR_PTR(ret);
+}
+
+/* Waits for running callbacks, so the queue's lock must not be held. */
+static void umn_watch_destroy(struct umn_watch *watch)
+{
+	mmu_interval_notifier_remove(&watch->notifier);
+	umn_quota_uncharge(watch->set->quota);
+	kmem_cache_free(umn_watch_cache, watch);
+}
+
+static struct umn_watch *umn_watch_of(const struct rb_node *node)
+{
+	return rb_entry(node, struct umn_watch, node);
+}
+
+static int umn_compare_cookie(const void *key, const struct rb_node *node)
+{
+	u64 wanted = *(const u64 *)key;
+	u64 cookie = umn_watch_of(node)->slot.cookie;
+
+	if (wanted < cookie)
+		return -1;
+	return wanted > cookie;
+}
+
+static int umn_compare_watches(struct rb_node *node, const struct rb_node *other)
+{
+	return umn_compare_cookie(&umn_watch_of(node)->slot.cookie, other);
+}
+
+/* Once this has succeeded, another thread may unregister and free the watch. */
+static int umn_watch_set_add(struct umn_watch_set *set, struct umn_watch *watch)
+{
+	int ret = 0;
+
+	if (mutex_lock_killable(&set->lock))
+		return -EINTR;
+	if (rb_find_add(&watch->node, &set->by_cookie, umn_compare_watches))
+		ret = -EINVAL;
+	else
+		umn_queue_attach(set->queue, &watch->slot);
+	mutex_unlock(&set->lock);
+	return ret;
+}
+
+int umn_watch_register(struct umn_watch_set *set, u64 cookie, struct umn_range range, u32 flags)
+{
+	struct umn_watch *watch = umn_watch_create(set, cookie, range);
+	int ret = 0;
+
+	if (IS_ERR(watch))
+		return PTR_ERR(watch);
+
+	/* With the notifier in place, a mapping that is replaced after this check is reported. */
+	if (flags & UMMUNOTIFY_REGISTER_ORDINARY)
+		ret = umn_check_ordinary(set->mm, range.start, range.end);
+	if (!ret)
+		ret = umn_watch_set_add(set, watch);
+	if (ret)
+		umn_watch_destroy(watch);
+	return ret;
+}
+
+int umn_watch_unregister(struct umn_watch_set *set, u64 cookie)
+{
+	struct rb_node *node;
+
+	if (mutex_lock_killable(&set->lock))
+		return -EINTR;
+	node = rb_find(&cookie, &set->by_cookie, umn_compare_cookie);
+	if (node) {
+		rb_erase(node, &set->by_cookie);
+		umn_queue_detach(set->queue, &umn_watch_of(node)->slot);
+	}
+	mutex_unlock(&set->lock);
+
+	if (!node)
+		return -EINVAL;
+	umn_watch_destroy(umn_watch_of(node));
+	return 0;
+}
+
+/* Binds the set to the caller's address space and real user. */
+int umn_watch_set_init(struct umn_watch_set *set, struct umn_queue *queue)
+{
+	set->quota = umn_quota_get(current_uid());
+	if (!set->quota)
+		return -ENOMEM;
+
+	set->mm = current->mm;
+	mmgrab(set->mm);
+	set->queue = queue;
+	mutex_init(&set->lock);
+	set->by_cookie = RB_ROOT;
+	return 0;
+}
+
+/* Destroys a batch of watches in post-order, from node on. Returns the first one left. */
+static struct rb_node *umn_watch_destroy_batch(struct umn_watch_set *set, struct rb_node *node)
+{
+	/*
+	 * Each removal waits out the invalidations under way, and each of those
+	 * may visit every watch: a thread that kept discarding would make the
+	 * close quadratic. So hold the owner's other threads off. Another
+	 * process must not be made to wait for a lock that the owner controls.
+	 */
+	bool exclude = current->mm == set->mm && !mmap_write_lock_killable(set->mm);
+	int count;
+
+	for (count = 0; node && count < UMN_TEARDOWN_BATCH; count++) {
+		struct umn_watch *watch = umn_watch_of(node);
+
+		node = rb_next_postorder(node);
+		umn_queue_detach(set->queue, &watch->slot);
+		umn_watch_destroy(watch);
+	}
+
+	if (exclude)
+		mmap_write_unlock(set->mm);
+	return node;
+}
+
+/* Runs in whichever task drops the file last, perhaps long after the owner has gone. */
+void umn_watch_set_destroy(struct umn_watch_set *set)
+{
+	struct rb_node *node = rb_first_postorder(&set->by_cookie);
+
+	while (node) {
+		node = umn_watch_destroy_batch(set, node);
+		cond_resched();
+	}
+
+	mutex_destroy(&set->lock);
+	mmdrop(set->mm);
+	umn_quota_put(set->quota);
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The watches of one descriptor: an interval notifier each, indexed by cookie. */
+#ifndef UMN_WATCH_H
+#define UMN_WATCH_H
+
+#include <linux/mutex.h>
+#include <linux/rbtree.h>
+
+#include "queue.h"
+
+struct mm_struct;
+struct umn_quota;
+
+struct umn_watch_set {
+	/*
+	 * Held by mmgrab(). An mm_users reference would never be dropped, as
+	 * the counter's mapping in that mm holds the file.
+	 */
+	struct mm_struct *mm;
+	struct umn_quota *quota;
+	struct umn_queue *queue;
+
+	/*
+	 * Guards by_cookie, and keeps a watch alive while its event is copied
+	 * out. That copy can fault, so this comes before mmap_lock, and neither
+	 * mmap() nor a notifier callback may take it. It is never held while
+	 * waiting for an invalidation to end.
+	 */
+	struct mutex lock;
+	struct rb_root by_cookie;
+};
+
+int umn_watch_cache_create(void);
+void umn_watch_cache_destroy(void);
+
+int umn_watch_set_init(struct umn_watch_set *set, struct umn_queue *queue);
+void umn_watch_set_destroy(struct umn_watch_set *set);
+
+/* The caller must be running in set->mm. */
+int umn_watch_register(struct umn_watch_set *set, u64 cookie, struct umn_range range, u32 flags);
+int umn_watch_unregister(struct umn_watch_set *set, u64 cookie);
+
+#endif
