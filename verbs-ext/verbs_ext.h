@@ -86,7 +86,10 @@ struct ibv_ext_info {
  */
 struct ibv_ext_info **ibv_get_ext_list(struct ibv_device *device, int *num);
 
-/* The plugins that were skipped, each with its reason, in the same form. */
+/*
+ * The plugins that were skipped, each with its reason, by path and in the same form. The init of
+ * one that needs a device shows here only after a look-up or listing on that device has run it.
+ */
 struct ibv_ext_info **ibv_get_ext_failures(int *num);
 
 void ibv_free_ext_list(struct ibv_ext_info **list);

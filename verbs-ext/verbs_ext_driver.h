@@ -2,6 +2,12 @@
 /*
  * For those who write an extension: fill in a struct ibv_ext_driver and name it in
  * IBV_EXT_DRIVER(). Put the shared object in the plugin folder, or link the code into the program.
+ *
+ * Plugins are the *.so files in the folders of IBV_EXT_PATH and then in the plugin folder, each
+ * folder in sorted order. They are loaded by the first look-up or listing.
+ *
+ * One driver serves a name on a device, with both tables: the best match whose init succeeds. Among
+ * equal matches one that is linked into the program comes first, and then the search order decides.
  */
 #ifndef INFINIBAND_VERBS_EXT_DRIVER_H
 #define INFINIBAND_VERBS_EXT_DRIVER_H
@@ -36,6 +42,10 @@ struct ibv_ext_driver {
 	/*
 	 * Optional. Runs once, before a table is first handed out or listed, and may look up other
 	 * extensions. Returns 0, or an errno value to have the extension skipped.
+	 *
+	 * A look-up passes over a driver whose init is waiting for that look-up, so an init that
+	 * asks for its own name gets the next candidate. If the process forks while another thread
+	 * is in init, the child runs it again.
 	 */
 	int (*init)(void);
 };

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Changes to a thread's state that are undone at the end of a scope.
+#pragma once
+
+#include <pthread.h>
+
+#include <cerrno>
+#include <utility>
+
+namespace vext::ext {
+
+template <typename T> class ScopedValue {
+public:
+	ScopedValue(T &place, T value) : place_(place), saved_(std::exchange(place, value)) {}
+	ScopedValue(const ScopedValue &) = delete;
+	ScopedValue &operator=(const ScopedValue &) = delete;
+	~ScopedValue() { place_ = saved_; }
+
+private:
+	T &place_;
+	T saved_;
+};
+
+class KeepErrno : ScopedValue<int> {
+public:
+	KeepErrno() : ScopedValue(errno, errno) {}
+};
+
+// Cancellation unwinds the stack, which would end the process at our noexcept border.
+class NoCancel {
+public:
+	NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved_); }
+	NoCancel(const NoCancel &) = delete;
+	NoCancel &operator=(const NoCancel &) = delete;
+	~NoCancel() { pthread_setcancelstate(saved_, nullptr); }
+
+private:
+	int saved_ = PTHREAD_CANCEL_ENABLE;
+};
+
+} // namespace vext::ext

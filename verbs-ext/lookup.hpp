@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Which driver serves a name on a device.
+#pragma once
+
+#include <string_view>
+
+#include "driver.hpp"
+
+namespace vext::ext {
+
+struct Choice {
+	Driver *driver = nullptr;
+	ibv_ext_match match = IBV_EXT_MATCH_NONE;
+};
+
+// Loads the plugins. 0, or an errno value that ibv_ext_last_error() explains.
+int prepare() noexcept;
+
+// The best driver that starts, if any.
+Choice choose(ibv_device *device, std::string_view name);
+
+} // namespace vext::ext
