@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 # shellcheck shell=bash
+# shellcheck disable=SC2034 # the variables are for the scripts that include this
 # What every script shares: where things are, and how to end with a message.
 
 top=$(realpath "${BASH_SOURCE[0]%/*}/../..")
@@ -24,7 +25,7 @@ cannot_run() {
 
 # Prints the calling script's opening comment.
 show_help() {
-	sed -n '3,/^[^#]/s/^# \?//p' "$0"
+	sed -n -e '/^# shellcheck/q' -e '3,/^[^#]/s/^# \?//p' "$0"
 }
 
 # cached FOLDER COMMAND...: has COMMAND fill FOLDER, once, however many callers there are. What an

@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# shellcheck shell=bash
+# The scripts' build folders.
+# shellcheck source=scripts/lib/packages.sh
+. "${BASH_SOURCE[0]%/*}/packages.sh"
+
+builds=$(realpath -m "${VEXT_BUILD_DIR:-$top/build}")
+
+# configure NAME CMAKE_ARGUMENT...: sets $build to the configured folder of that name.
+configure() {
+	build=$builds/$1
+	cmake -G Ninja -S "$top" -B "$build" --log-level=WARNING "${@:2}" >/dev/null
+}
