@@ -7,6 +7,7 @@ include(Tests.cmake)
 
 add_subdirectory(support)
 add_subdirectory(ext)
+add_subdirectory(install)
 add_subdirectory(module)
 add_subdirectory(notify)
 add_subdirectory(cache)

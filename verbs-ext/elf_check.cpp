@@ -10,41 +10,21 @@
 #include <system_error>
 
 #include "message.hpp"
+#include "util/fd.hpp"
 
 // The linker's name for this library's own ELF header, which says what the process can load.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 extern "C" const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 
 namespace vext::ext {
 namespace {
 
-class File {
-public:
-	explicit File(const std::string &path)
-		: fd_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY))
-	{
-	}
-	File(const File &) = delete;
-	File &operator=(const File &) = delete;
-	~File()
-	{
-		if (is_open())
-			close(fd_);
-	}
+template <typename T> bool read_at(const Fd &file, T &value, uint64_t offset)
+{
+	const auto start = static_cast<off_t>(offset);
+	return TEMP_FAILURE_RETRY(pread(file.get(), &value, sizeof(T), start)) == sizeof(T);
+}
 
-	bool is_open() const { return fd_ >= 0; }
-
-	template <typename T> bool read(T &value, uint64_t offset) const
-	{
-		return TEMP_FAILURE_RETRY(pread(fd_, &value, sizeof(T),
-						static_cast<off_t>(offset))) == sizeof(T);
-	}
-
-private:
-	int fd_;
-};
-
-std::string check_contents(const File &file, uint64_t size)
+std::string check_contents(const Fd &file, uint64_t size)
 {
 	constexpr const char *truncated = "the file is truncated";
 	const auto fits = [size](uint64_t offset, uint64_t length) {
@@ -54,11 +34,11 @@ std::string check_contents(const File &file, uint64_t size)
 	std::array<char, SELFMAG> magic{};
 	if (size == 0)
 		return "the file is empty";
-	if (!file.read(magic, 0) || std::memcmp(magic.data(), ELFMAG, SELFMAG) != 0)
+	if (!read_at(file, magic, 0) || std::memcmp(magic.data(), ELFMAG, SELFMAG) != 0)
 		return "not an ELF file";
 
 	ElfW(Ehdr) header{};
-	if (!file.read(header, 0))
+	if (!read_at(file, header, 0))
 		return truncated;
 	const ElfW(Ehdr) &ours = __ehdr_start;
 	if (header.e_ident[EI_CLASS] != ours.e_ident[EI_CLASS] ||
@@ -72,7 +52,7 @@ std::string check_contents(const File &file, uint64_t size)
 		return truncated;
 	for (unsigned i = 0; i < header.e_phnum; i++) {
 		ElfW(Phdr) segment{};
-		if (!file.read(segment, header.e_phoff + i * sizeof(segment)) ||
+		if (!read_at(file, segment, header.e_phoff + i * sizeof(segment)) ||
 		    !fits(segment.p_offset, segment.p_filesz))
 			return truncated;
 	}
@@ -96,8 +76,8 @@ std::string check_shared_object(const std::string &path)
 		return file_error("open the file");
 	if (!S_ISREG(status.st_mode))
 		return "not a regular file";
-	const File file(path);
-	if (!file.is_open())
+	const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+	if (!file)
 		return file_error("open the file");
 	return check_contents(file, status.st_size);
 }

@@ -35,7 +35,7 @@ std::string try_dlopen(const char *path, int flags)
 {
 	if (dlopen(path, RTLD_NOW | flags))
 		return {};
-	const char *error = dlerror(); // NOLINT(concurrency-mt-unsafe): per thread in glibc
+	const char *error = dlerror();
 	std::string reason = error ? error : "dlopen failed";
 	const std::string prefix = std::string(path) + ": ";
 	return reason.starts_with(prefix) ? reason.substr(prefix.size()) : reason;

@@ -83,7 +83,6 @@ void search(std::vector<FoundFile> &files, const std::string &path)
 	}
 
 	std::vector<std::string> paths;
-	// NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream.
 	while (const dirent *entry = readdir(folder.get())) {
 		const std::string_view name = entry->d_name;
 		if (name.ends_with(".so") && !name.starts_with('.'))
