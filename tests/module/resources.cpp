@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What a user may hold, who pays for it, and that all of it comes back.
+#include <sys/stat.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "device.hpp"
+
+using namespace test;
+
+namespace {
+
+constexpr const char *cap_path = "/sys/module/ummunotify/parameters/max_user_watches";
+
+// Exact, because slub_debug keeps caches apart and turns off their per-CPU slabs.
+long live_objects(const std::string &cache)
+{
+	require_guest();
+	return number_after("/proc/slabinfo", cache);
+}
+
+bool no_watch_is_left()
+{
+	return eventually([] { return live_objects("umn_watch") == 0; });
+}
+
+bool module_is_unused()
+{
+	return eventually([] { return first_word("/sys/module/ummunotify/refcnt") == "0"; });
+}
+
+class Cgroup {
+public:
+	Cgroup()
+	{
+		require_guest();
+		REQUIRE(mkdir(path_.c_str(), 0755) == 0);
+	}
+	Cgroup(const Cgroup &) = delete;
+	Cgroup &operator=(const Cgroup &) = delete;
+	~Cgroup() { rmdir(path_.c_str()); }
+
+	void run(const std::function<void()> &body) const
+	{
+		in_child([&] {
+			write_file(path_ + "/cgroup.procs", "0");
+			as_user(body);
+		});
+	}
+
+	long charged() const { return std::stol(first_word(path_ + "/memory.current")); }
+
+private:
+	std::string path_ = "/sys/fs/cgroup/ummunotify-" + std::to_string(getpid());
+};
+
+int unload()
+{
+	return error_of(syscall(SYS_delete_module, "ummunotify", O_NONBLOCK));
+}
+
+void reload(const char *parameters)
+{
+	const char *path = secure_getenv("VEXT_MODULE");
+	if (!path)
+		cannot_run("VEXT_MODULE does not name the module's file");
+	REQUIRE(module_is_unused() && unload() == 0);
+	REQUIRE(error_of(access(device_path, F_OK)) == ENOENT);
+	const vext::Fd file(open(path, O_RDONLY));
+	REQUIRE(syscall(SYS_finit_module, file.get(), parameters, 0) == 0);
+}
+
+} // namespace
+
+TEST(the_cap_spans_the_descriptors_and_processes_of_one_user)
+{
+	const Setting cap(cap_path, "5");
+	as_user([] {
+		const Pages pages(3);
+		Device first;
+		const Device second;
+		watch_each_page(first, pages);
+		REQUIRE(second.watch(pages, 1) == 0 && second.watch(pages, 2) == 0);
+		REQUIRE(second.watch(pages, 3) == ENOSPC && first.watch(pages, 3) == ENOSPC);
+		in_child([&] { REQUIRE(Device().watch(pages, 1) == ENOSPC); });
+
+		REQUIRE(second.unwatch(1) == 0);
+		REQUIRE(first.watch(pages, 3) == 0 && second.watch(pages, 3) == ENOSPC);
+		first.close();
+		watch_each_page(Device(), Pages(4));
+	});
+}
+
+TEST(one_user_at_the_cap_does_not_hinder_another)
+{
+	const Setting cap(cap_path, "2");
+	const Pages pages(2);
+	const Device full;
+	watch_each_page(full, pages);
+	assert_int_equal(full.watch(pages, 2), ENOSPC);
+	as_user([&] { watch_each_page(Device(), pages); });
+}
+
+TEST(refused_watches_do_not_count_against_the_cap)
+{
+	const Setting cap(cap_path, "2");
+	as_user([] {
+		const Device device(Device::with_flags);
+		const Pages pages(1);
+		REQUIRE(device.watch(pages, 1) == 0);
+		for (int round = 0; round < 3; round++) {
+			REQUIRE(device.watch(pages, 1) == EINVAL);
+			REQUIRE(device.watch(nullptr, 1, 2, UMMUNOTIFY_REGISTER_ORDINARY) ==
+				EFAULT);
+		}
+		REQUIRE(device.watch(pages, 2) == 0);
+	});
+}
+
+TEST(a_mapped_counter_keeps_the_watches_and_the_module_after_close)
+{
+	require_guest();
+	Device device;
+	const Pages pages(3);
+	watch_each_page(device, pages);
+	device.counter_page();
+	device.close();
+
+	pages.discard(0);
+	assert_int_equal(device.counter(), 1);
+	assert_int_equal(live_objects("umn_watch"), 3);
+	assert_int_equal(unload(), EWOULDBLOCK);
+	device.unmap_counter();
+	assert_true(no_watch_is_left() && module_is_unused());
+}
+
+TEST(exit_and_sigkill_release_the_watches_and_the_address_space)
+{
+	constexpr int rounds = 20;
+	const long address_spaces = live_objects("mm_struct");
+	as_user([] {
+		for (int round = 0; round < rounds; round++) {
+			const bool killed = round % 2;
+			const pid_t child = spawn([&] {
+				Device busy;
+				const Device idle(Device::legacy, 0);
+				const Pages pages(50);
+				watch_each_page(busy, pages);
+				pages.discard(0, 25);
+				REQUIRE(busy.counter() == 25);
+				if (killed)
+					idle.next();
+				_exit(0);
+			});
+			if (killed) {
+				await_call(child, SYS_read);
+				REQUIRE(kill(child, SIGKILL) == 0);
+			}
+			REQUIRE(fatal_signal(child) == (killed ? SIGKILL : 0));
+		}
+	});
+	assert_true(no_watch_is_left() && module_is_unused());
+	// An idle processor keeps hold of the last address space that it ran.
+	assert_true(eventually(
+		[&] { return live_objects("mm_struct") < address_spaces + rounds / 2; }));
+}
+
+TEST(watches_and_counters_are_charged_to_the_cgroup_and_given_back)
+{
+	constexpr long megabyte = 1 << 20;
+	const Cgroup group;
+	group.run([&] {
+		const long at_first = group.charged();
+		const Device device;
+		watch_each_page(device, Pages(20'000));
+		const long with_watches = group.charged();
+		REQUIRE(with_watches > at_first + 2 * megabyte);
+
+		std::vector<Device> devices(800);
+		for (auto &one : devices)
+			REQUIRE(one.counter() == 0);
+		REQUIRE(group.charged() > with_watches + 3 * megabyte);
+	});
+	assert_true(eventually([&] { return group.charged() < megabyte; }));
+}
+
+TEST(the_module_loads_and_unloads_again_and_again)
+{
+	require_guest();
+	for (int round = 0; round < 10; round++) {
+		reload("max_user_watches=1");
+		as_user([] {
+			const Device device;
+			const Pages pages(1);
+			REQUIRE(device.watch(pages, 1) == 0 && device.watch(pages, 2) == ENOSPC);
+			pages.discard();
+			expect_hint(device, 1, pages.at(0), page);
+		});
+	}
+	reload("");
+	assert_string_equal(first_word(cap_path).c_str(), "1048576");
+}
