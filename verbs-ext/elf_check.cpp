@@ -20,8 +20,8 @@ namespace {
 
 template <typename T> bool read_at(const Fd &file, T &value, uint64_t offset)
 {
-	const auto start = static_cast<off_t>(offset);
-	return TEMP_FAILURE_RETRY(pread(file.get(), &value, sizeof(T), start)) == sizeof(T);
+	return lseek(file.get(), static_cast<off_t>(offset), SEEK_SET) >= 0 &&
+	       TEMP_FAILURE_RETRY(file.read(&value, sizeof(T))) == sizeof(T);
 }
 
 std::string check_contents(const Fd &file, uint64_t size)
@@ -76,7 +76,10 @@ std::string check_shared_object(const std::string &path)
 		return file_error("open the file");
 	if (!S_ISREG(status.st_mode))
 		return "not a regular file";
-	const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+	// Raw, like Fd's close: ThreadSanitizer must see both ends of a descriptor's life or
+	// neither.
+	const auto flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+	const Fd file(static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), flags)));
 	if (!file)
 		return file_error("open the file");
 	return check_contents(file, status.st_size);
