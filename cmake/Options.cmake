@@ -33,5 +33,6 @@ if(VEXT_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
+find_path(BOOST_INTRUSIVE_INCLUDE_DIR boost/intrusive/list.hpp REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET GLOBAL libibverbs)

@@ -38,6 +38,7 @@ function(vext_add_provider name)
   add_library(${name} MODULE ${ARGN})
   vext_runtime_object(${name} ${PROJECT_SOURCE_DIR}/providers/provider.map)
   target_link_libraries(${name} PRIVATE ibverbs-ext)
+  target_include_directories(${name} SYSTEM PRIVATE ${BOOST_INTRUSIVE_INCLUDE_DIR})
   set_target_properties(${name} PROPERTIES
     CXX_VISIBILITY_PRESET hidden
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${VEXT_PLUGIN_SUBDIR})

@@ -68,6 +68,15 @@ template <typename Body> auto pointer_call(Body &&body) noexcept
 	return pointer;
 }
 
+// A C caller can pass any int as an enum, which C++ may not read as that enum.
+template <typename Enum> unsigned raw_value(const Enum &value)
+{
+	static_assert(sizeof(Enum) == sizeof(unsigned));
+	unsigned raw = 0;
+	std::memcpy(&raw, &value, sizeof(raw));
+	return raw;
+}
+
 // No struct of ours will grow past this, so a larger size is garbage and its tail is not read.
 constexpr size_t max_struct_size = 4096;
 

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// One client's view of the process's monitor.
+#pragma once
+
+#include <atomic>
+#include <unordered_map>
+
+#include "subscription.hpp"
+
+namespace vext::mmu {
+
+class Channel : public vext_mmu_channel {
+public:
+	static Result<std::unique_ptr<Channel>> create(bool ordered_unmaps);
+	Channel(Subscription subscription, Doorbell bell, bool ordered_unmaps);
+	~Channel();
+
+	bool inherited() const { return monitor_.inherited(); }
+
+	// The pinner may be null. Sets refusal only when the monitor refuses.
+	Result<Watch *> watch(Range range, uint64_t cookie, const vext_mmu_pinner *pinner,
+			      void **pin, vext_mmu_refusal &refusal);
+	int unwatch(Watch *watch);
+
+	Result<ibv_mr *> reg_mr(ibv_pd *pd, Range range, unsigned access, uint64_t cookie,
+				vext_mmu_refusal &refusal);
+	int dereg_mr(ibv_mr *mr);
+	bool has_registrations();
+
+	size_t read_events(std::byte *events, size_t event_size, size_t room, uint64_t *seen);
+	int check();
+	int settle();
+
+private:
+	struct EndWatch {
+		Channel *channel;
+		void operator()(Watch *watch) const { channel->unwatch(watch); }
+	};
+	using OwnedWatch = std::unique_ptr<Watch, EndWatch>;
+
+	int open_poll_fd();
+	OwnedWatch start_watch(Range range, uint64_t cookie, vext_mmu_refusal &refusal);
+	bool advance(Watch &watch, Watch::State next);
+	bool fork_tracking_active();
+
+	Subscription monitor_;
+	Mailbox mailbox_;
+	Fd epoll_;
+	std::atomic<uint64_t> quiet_at_{0}; // a generation at which the mailbox was empty
+
+	enum class ForkTracking {
+		unknown,
+		off,
+		on
+	};
+	std::atomic<ForkTracking> fork_tracking_{ForkTracking::unknown};
+
+	std::mutex registrations_lock_; // never taken with the monitor's lock
+	std::unordered_map<ibv_mr *, Watch *> registrations_;
+};
+
+const char *refusal_name(vext_mmu_refusal refusal);
+
+} // namespace vext::mmu

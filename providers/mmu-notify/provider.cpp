@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The C face of vext-mmu-notify: checks the arguments, and turns errors into errno.
+#include <infiniband/verbs_ext_driver.h>
+
+#include "channel.hpp"
+#include "util/explain.hpp"
+#include "util/thread.hpp"
+
+namespace vext::mmu {
+namespace {
+
+// Runs body on a channel that this process made. An inherited one gives if_inherited.
+template <typename Body> int with_channel(vext_mmu_channel *handle, int if_inherited, Body &&body)
+{
+	if (!handle)
+		return EINVAL;
+	auto &channel = static_cast<Channel &>(*handle);
+	if (channel.inherited())
+		return if_inherited;
+	return int_call([&] { return body(channel); });
+}
+
+// What the calls that start a watch have in common.
+template <typename Body>
+auto watching_call(vext_mmu_channel *handle, void *addr, size_t length, vext_mmu_refusal *refusal,
+		   Body &&body)
+{
+	const NoCancel no_cancel;
+	vext_mmu_refusal ignored{};
+	vext_mmu_refusal &why = refusal ? *refusal : ignored;
+	why = VEXT_MMU_REFUSED_NOTHING;
+	auto *channel = static_cast<Channel *>(handle);
+	return pointer_call([&]() -> decltype(body(*channel, Range(), why)) {
+		auto range = Range::checked(addr, length);
+		if (!channel || !range)
+			return Error{EINVAL};
+		if (channel->inherited())
+			return Error{ESTALE};
+		return body(*channel, *range, why);
+	});
+}
+
+vext_mmu_channel *create_channel(const vext_mmu_channel_attr *theirs)
+{
+	const NoCancel no_cancel;
+	return explained_call("cannot create a channel", [&]() -> Result<vext_mmu_channel *> {
+		auto attr = theirs ? copy_in(theirs) : vext_mmu_channel_attr{};
+		if (!attr)
+			return explain(attr.error(), "bad size of struct vext_mmu_channel_attr");
+		if (attr->flags & ~unsigned{VEXT_MMU_ORDERED_UNMAPS})
+			return explain({EINVAL}, "unknown flag in struct vext_mmu_channel_attr");
+		auto channel = Channel::create(attr->flags & VEXT_MMU_ORDERED_UNMAPS);
+		if (!channel)
+			return channel.error();
+		return channel->release();
+	});
+}
+
+int destroy_channel(vext_mmu_channel *handle)
+{
+	const NoCancel no_cancel;
+	return with_channel(handle, 0, [](Channel &channel) {
+		if (channel.has_registrations())
+			return EBUSY;
+		delete &channel;
+		return 0;
+	});
+}
+
+vext_mmu_watch *watch(vext_mmu_channel *handle, void *addr, size_t length, uint64_t cookie,
+		      vext_mmu_refusal *refusal)
+{
+	return watching_call(handle, addr, length, refusal,
+			     [&](Channel &channel, Range range, vext_mmu_refusal &why) {
+				     return channel.watch(range, cookie, nullptr, nullptr, why);
+			     });
+}
+
+int unwatch(vext_mmu_channel *handle, vext_mmu_watch *which)
+{
+	return with_channel(handle, 0, [&](Channel &channel) {
+		return which ? channel.unwatch(which) : EINVAL;
+	});
+}
+
+vext_mmu_watch *watch_pinned(vext_mmu_channel *handle, void *addr, size_t length, uint64_t cookie,
+			     const vext_mmu_pinner *theirs, void **pin, vext_mmu_refusal *refusal)
+{
+	const auto body = [&](Channel &channel, Range range,
+			      vext_mmu_refusal &why) -> Result<Watch *> {
+		if (!theirs || !pin)
+			return Error{EINVAL};
+		auto pinner = copy_in(theirs);
+		if (!pinner)
+			return pinner.error();
+		if (!pinner->pin || !pinner->unpin)
+			return Error{EINVAL};
+		return channel.watch(range, cookie, &*pinner, pin, why);
+	};
+	return watching_call(handle, addr, length, refusal, body);
+}
+
+ibv_mr *reg_mr(vext_mmu_channel *handle, ibv_pd *pd, void *addr, size_t length, unsigned access,
+	       uint64_t cookie, vext_mmu_refusal *refusal)
+{
+	const auto body = [&](Channel &channel, Range range,
+			      vext_mmu_refusal &why) -> Result<ibv_mr *> {
+		if (!pd)
+			return Error{EINVAL};
+		return channel.reg_mr(pd, range, access, cookie, why);
+	};
+	return watching_call(handle, addr, length, refusal, body);
+}
+
+int dereg_mr(vext_mmu_channel *handle, ibv_mr *mr)
+{
+	const NoCancel no_cancel;
+	return with_channel(handle, 0, [&](Channel &channel) { return channel.dereg_mr(mr); });
+}
+
+int read_events(vext_mmu_channel *handle, vext_mmu_event *events, size_t event_size, size_t *count,
+		uint64_t *generation)
+{
+	return with_channel(handle, ESTALE, [&](Channel &channel) {
+		if (!events || !count || !*count || event_size < sizeof(*events))
+			return EINVAL;
+		if (event_size > max_struct_size)
+			return E2BIG;
+		*count = channel.read_events(reinterpret_cast<std::byte *>(events), event_size,
+					     *count, generation);
+		return 0;
+	});
+}
+
+int check(vext_mmu_channel *handle)
+{
+	return with_channel(handle, ESTALE, [](Channel &channel) { return channel.check(); });
+}
+
+int settle(vext_mmu_channel *handle)
+{
+	return with_channel(handle, ESTALE, [](Channel &channel) { return channel.settle(); });
+}
+
+int probe_monitor(vext_monitor kind)
+{
+	const NoCancel no_cancel;
+	if (raw_value(kind) > VEXT_MONITOR_UMMUNOTIFY)
+		return explain({EINVAL}, "unknown monitor").code;
+	const auto *name =
+		explained_call("cannot start the monitor", [&]() -> Result<const char *> {
+			const auto subscription = Subscription::to(kind);
+			if (!subscription)
+				return subscription.error();
+			return monitor_name(kind);
+		});
+	return name ? 0 : errno;
+}
+
+constexpr vext_mmu_notify_ops ops{
+	.header = {sizeof(ops), 1},
+	.create_channel = create_channel,
+	.destroy_channel = destroy_channel,
+	.watch = watch,
+	.unwatch = unwatch,
+	.watch_pinned = watch_pinned,
+	.reg_mr = reg_mr,
+	.dereg_mr = dereg_mr,
+	.read_events = read_events,
+	.check = check,
+	.settle = settle,
+	.probe_monitor = probe_monitor,
+	.monitor_name = monitor_name,
+	.refusal_name = refusal_name,
+};
+
+constexpr ibv_ext_driver driver{
+	.size = sizeof(driver),
+	.name = VEXT_MMU_NOTIFY_OPS,
+	.context_ops = &ops.header,
+	.device_ops = &ops.header,
+};
+
+} // namespace
+
+IBV_EXT_DRIVER(driver)
+
+} // namespace vext::mmu

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "userfaultfd.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+#include "util/explain.hpp"
+
+namespace vext::mmu {
+
+Result<Userfaultfd> Userfaultfd::open()
+{
+	auto fd = Fd::from(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY));
+	if (!fd)
+		return explain(fd.error(),
+			       fd.error().code == EPERM
+				       ? "the userfaultfd system call is denied (seccomp?)"
+				       : "the userfaultfd system call failed");
+	Userfaultfd uffd;
+	uffd.fd_ = std::move(*fd);
+
+	uffdio_api api{};
+	api.api = UFFD_API;
+	api.features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMAP |
+		       UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_PAGEFAULT_FLAG_WP;
+	if (const int error = uffd.call(UFFDIO_API, &api))
+		return explain({error},
+			       "this kernel's userfaultfd lacks events or write-protect mode");
+	return uffd;
+}
+
+int Userfaultfd::call(unsigned long request, void *argument) const
+{
+	return ioctl(fd_.get(), request, argument) ? errno : 0;
+}
+
+int Userfaultfd::gate() const
+{
+	// The kernel looks for events in flight before it rejects the empty range.
+	uffdio_writeprotect nothing{};
+	const int error = call(UFFDIO_WRITEPROTECT, &nothing);
+	return error == EINVAL ? 0 : error;
+}
+
+Userfaultfd::Probe Userfaultfd::probe(Range pages) const
+{
+	uffdio_continue request{};
+	request.range = {pages.start, pages.length()};
+	request.mode = UFFDIO_CONTINUE_MODE_DONTWAKE;
+	switch (call(UFFDIO_CONTINUE, &request)) {
+	case EINVAL:
+		return Probe::anonymous;
+	case EAGAIN:
+		return Probe::in_flight;
+	default:
+		return Probe::other;
+	}
+}
+
+int Userfaultfd::follow(Range pages) const
+{
+	uffdio_register request{};
+	request.range = {pages.start, pages.length()};
+	request.mode = UFFDIO_REGISTER_MODE_WP;
+	return call(UFFDIO_REGISTER, &request);
+}
+
+int Userfaultfd::unfollow(Range pages) const
+{
+	uffdio_range range{pages.start, pages.length()};
+	return call(UFFDIO_UNREGISTER, &range);
+}
+
+} // namespace vext::mmu

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The C face of vext-mr-cache: checks the arguments, and turns errors into errno.
+#include <infiniband/verbs_ext_driver.h>
+
+#include "hit.hpp"
+#include "registry.hpp"
+#include "statistics.hpp"
+#include "util/explain.hpp"
+#include "util/per_process.hpp"
+#include "util/thread.hpp"
+
+namespace vext::cache {
+namespace {
+
+// Runs body on a cache that this process opened. An inherited one gives if_inherited.
+template <typename Body> int with_cache(vext_mr_cache *front, int if_inherited, Body &&body)
+{
+	if (!front)
+		return EINVAL;
+	if (!front->cache)
+		return if_inherited;
+	const NoCancel no_cancel;
+	return int_call([&] { return body(*front->cache); });
+}
+
+Result<Options> check_options(ibv_pd *pd, const vext_mr_cache_attr *theirs)
+{
+	auto attr = theirs ? copy_in(theirs) : vext_mr_cache_attr{};
+	if (!attr)
+		return explain(attr.error(), "bad size of struct vext_mr_cache_attr");
+	if (attr->flags & ~unsigned{VEXT_MR_CACHE_ORDERED_UNMAPS})
+		return explain({EINVAL}, "unknown flag in struct vext_mr_cache_attr");
+	if (attr->name && !*attr->name)
+		return explain({EINVAL}, "the cache's name is empty");
+	if (attr->name && strnlen(attr->name, VEXT_MR_CACHE_NAME_MAX) == VEXT_MR_CACHE_NAME_MAX)
+		return explain({ENAMETOOLONG}, "bad name for a cache");
+
+	auto registrar = attr->registrar ? copy_in(attr->registrar) : vext_mr_registrar{};
+	if (!registrar)
+		return explain(registrar.error(), "bad size of struct vext_mr_registrar");
+	if (attr->registrar && (!registrar->reg || !registrar->dereg))
+		return explain({EINVAL}, "a registrar needs both reg and dereg");
+	if (!attr->registrar && !pd)
+		return explain({EINVAL}, "a cache needs a PD or a registrar");
+	return Options{pd, *attr, *registrar};
+}
+
+vext_mr_cache *open(ibv_pd *pd, const vext_mr_cache_attr *attr)
+{
+	const NoCancel no_cancel;
+	return explained_call("cannot open a cache", [&]() -> Result<vext_mr_cache *> {
+		auto options = check_options(pd, attr);
+		if (!options)
+			return options.error();
+		return PerProcess<Registry>::get().open(*options);
+	});
+}
+
+int close(vext_mr_cache *front)
+{
+	return with_cache(front, 0,
+			  [](Cache &cache) { return PerProcess<Registry>::get().close(cache); });
+}
+
+int revoke(vext_mr_cache *front, const vext_mr *mr)
+{
+	return with_cache(front, ESTALE, [&](Cache &cache) {
+		const Handle *handle = Handle::of(front, mr);
+		return handle ? cache.put(*handle, true) : EINVAL;
+	});
+}
+
+bool is_current(vext_mr_cache *front, const vext_mr *mr)
+{
+	const Handle *handle = front && front->cache ? Handle::of(front, mr) : nullptr;
+	return handle && front->cache->is_current(*handle);
+}
+
+int invalidate(vext_mr_cache *front, void *addr, size_t length)
+{
+	return with_cache(front, ESTALE, [&](Cache &cache) {
+		auto range = Range::checked(addr, length);
+		if (range)
+			cache.invalidate(*range);
+		return range.error().code;
+	});
+}
+
+int flush(vext_mr_cache *front)
+{
+	return with_cache(front, ESTALE, [](Cache &cache) { return cache.flush(); });
+}
+
+int query(vext_mr_cache *front, vext_mr_cache_stats *stats, size_t size)
+{
+	return with_cache(front, ESTALE, [&](Cache &cache) {
+		if (!stats || !size)
+			return EINVAL;
+		if (const int error = check_tail(stats, size, sizeof(*stats)))
+			return error;
+		const vext_mr_cache_stats now = cache.query();
+		std::memcpy(stats, &now, std::min(size, sizeof(now)));
+		return 0;
+	});
+}
+
+const char *monitor_name(vext_monitor monitor)
+{
+	const auto *notify = static_cast<const vext_mmu_notify_ops *>(
+		ibv_get_ext_op(nullptr, VEXT_MMU_NOTIFY_OPS));
+	return notify && IBV_EXT_HAS_OP(notify, monitor_name) ? notify->monitor_name(monitor)
+							      : nullptr;
+}
+
+constexpr vext_mr_cache_ops ops{
+	.header = {sizeof(ops), 1},
+	.open = open,
+	.close = close,
+	.get = get,
+	.put = put,
+	.revoke = revoke,
+	.is_current = is_current,
+	.invalidate = invalidate,
+	.flush = flush,
+	.query = query,
+	.monitor_name = monitor_name,
+	.bypass_name = bypass_name,
+	.invalidation_name = invalidation_name,
+};
+
+constexpr ibv_ext_driver driver{
+	.size = sizeof(driver),
+	.name = VEXT_MR_CACHE_OPS,
+	.context_ops = &ops.header,
+	.device_ops = &ops.header,
+};
+
+} // namespace
+
+const vext_mr *slow_get(vext_mr_cache *front, void *addr, size_t length, unsigned access,
+			unsigned flags, Settled settled)
+{
+	const NoCancel no_cancel;
+	return pointer_call([&]() -> Result<const vext_mr *> {
+		if (front && !front->cache)
+			return Error{ESTALE};
+		auto range = Range::checked(addr, length);
+		if (!front || !range || flags & ~known_get_flags)
+			return Error{EINVAL};
+		return front->cache->get({range->start, length, access, flags},
+					 settled == Settled::not_asked ? front->try_settle()
+								       : settled == Settled::yes);
+	});
+}
+
+int slow_put(vext_mr_cache *front, const vext_mr *mr)
+{
+	return with_cache(front, 0, [&](Cache &cache) {
+		const Handle *handle = Handle::of(front, mr);
+		return handle ? cache.put(*handle, false) : EINVAL;
+	});
+}
+
+IBV_EXT_DRIVER(driver)
+
+} // namespace vext::cache

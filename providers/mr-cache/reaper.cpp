@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "reaper.hpp"
+
+#include <poll.h>
+
+#include <array>
+
+#include "util/thread.hpp"
+
+namespace vext::cache {
+
+Reaper::Reaper(Doorbell bell, int events_fd, std::function<void()> reap)
+	: bell_(std::move(bell)), events_fd_(events_fd), reap_(std::move(reap)),
+	  thread_(start_quiet_thread("vext-reaper", [this] { run(); }))
+{
+}
+
+Reaper::~Reaper()
+{
+	{
+		const std::lock_guard guard(lock_);
+		stop_ = true;
+	}
+	stopping_.notify_one();
+	bell_.ring();
+	thread_.join();
+}
+
+void Reaper::wake()
+{
+	if (!due_.exchange(true))
+		bell_.ring();
+}
+
+void Reaper::run()
+{
+	constexpr std::chrono::milliseconds pause{10};
+
+	for (;;) {
+		std::array<pollfd, 2> fds{{{bell_.fd(), POLLIN, 0}, {events_fd_, POLLIN, 0}}};
+		poll(fds.data(), fds.size(), -1);
+		// In this order: a wake() after the clear either rings, or comes before the reap.
+		bell_.clear();
+		due_ = true;
+		{
+			std::unique_lock guard(lock_);
+			if (stopping_.wait_for(guard, pause, [this] { return stop_; }))
+				return;
+		}
+		due_ = false;
+		reap_();
+	}
+}
+
+} // namespace vext::cache

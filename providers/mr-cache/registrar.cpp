@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "registrar.hpp"
+
+namespace vext::cache {
+namespace {
+
+uint64_t bytes_of(const vext_mr &mr)
+{
+	return Range::of(mr.addr, mr.length).pages().length();
+}
+
+} // namespace
+
+bool is_shortage(Error error)
+{
+	return error.code == ENOMEM || error.code == ENOSPC || error.code == EAGAIN ||
+	       error.code == EDQUOT;
+}
+
+Registrar::Registrar(ibv_pd *pd, const vext_mr_registrar &callbacks)
+	: pd_(pd), callbacks_(callbacks)
+{
+}
+
+bool Registrar::uses(const vext_mr_registrar &callbacks) const
+{
+	return callbacks.reg == callbacks_.reg && callbacks.dereg == callbacks_.dereg &&
+	       callbacks.arg == callbacks_.arg;
+}
+
+Result<vext_mr> Registrar::reg(Range range, uint32_t access)
+{
+	vext_mr made{sizeof(made), 0, 0, access, range.addr(), range.length(), nullptr, nullptr};
+	errno = 0;
+	if (callbacks_.reg) {
+		const vext_mr_request request{sizeof(request), access, made.addr, made.length};
+		made.mr = callbacks_.reg(callbacks_.arg, pd_, &request, &made.context);
+	} else {
+		made.mr = ibv_reg_mr_iova2(pd_, made.addr, made.length, range.start, access);
+	}
+	if (!made.mr)
+		return last_error();
+	made.lkey = made.mr->lkey;
+	made.rkey = made.mr->rkey;
+	pinned_bytes_ += bytes_of(made);
+	return made;
+}
+
+int Registrar::dereg(const vext_mr &mr) noexcept
+{
+	errno = 0;
+	const int result = callbacks_.dereg ? callbacks_.dereg(callbacks_.arg, mr.mr, mr.context)
+					    : ibv_dereg_mr(mr.mr);
+	if (!result) {
+		pinned_bytes_ -= bytes_of(mr);
+		return 0;
+	}
+	// Some callbacks, and some providers, give -1 with errno or a negated errno value.
+	const int error = result == -1 ? last_error().code : std::abs(result);
+	failures_++;
+	int_call([&] {
+		const std::lock_guard guard(stuck_lock_);
+		stuck_.push_back(mr);
+		return 0;
+	});
+	return error;
+}
+
+void Registrar::dereg_unattended(const vext_mr &mr) noexcept
+{
+	int none = 0;
+	if (const int error = dereg(mr))
+		unreported_.compare_exchange_strong(none, error);
+}
+
+void Registrar::retry() noexcept
+{
+	std::vector<vext_mr> stuck;
+	{
+		const std::lock_guard guard(stuck_lock_);
+		stuck.swap(stuck_);
+	}
+	for (const vext_mr &mr : stuck)
+		dereg_unattended(mr);
+}
+
+} // namespace vext::cache

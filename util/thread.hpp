@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#pragma once
+
+#include <pthread.h>
+
+#include <csignal>
+#include <thread>
+#include <utility>
+
+namespace vext {
+
+// Starts a thread on which none of the program's signal handlers can run.
+template <typename Body> std::thread start_quiet_thread(const char *name, Body body)
+{
+	struct Blocked {
+		sigset_t before{};
+		Blocked()
+		{
+			sigset_t all;
+			sigfillset(&all);
+			pthread_sigmask(SIG_SETMASK, &all, &before);
+		}
+		~Blocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+	} const blocked;
+
+	return std::thread([name, body = std::move(body)] {
+		pthread_setname_np(pthread_self(), name);
+		body();
+	});
+}
+
+// Puts off a cancellation of this thread: it would unwind through a C function, half way through.
+class NoCancel {
+public:
+	NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+	~NoCancel() { pthread_setcancelstate(before_, nullptr); }
+	NoCancel(const NoCancel &) = delete;
+	NoCancel &operator=(const NoCancel &) = delete;
+
+private:
+	int before_ = PTHREAD_CANCEL_ENABLE;
+};
+
+} // namespace vext
