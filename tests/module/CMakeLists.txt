@@ -6,14 +6,15 @@ target_link_libraries(module-test-support PUBLIC vext-test-harness)
 vext_test_program(module-inherited inherited.cpp)
 target_link_libraries(module-inherited PRIVATE module-test-support)
 
-foreach(subject interface changes ordinary bad_input ownership resources races scale)
-  string(REPLACE _ - name module-${subject})
-  vext_test_program(${name} ${subject}.cpp)
-  target_link_libraries(${name} PRIVATE module-test-support)
-  vext_guest_test(${name} COMMAND ${name})
-endforeach()
-
-target_link_libraries(module-changes PRIVATE PkgConfig::URING)
-target_compile_definitions(module-ownership PRIVATE
+# Few programs, because each run in the guest loads and unloads the module.
+vext_test_program(module-behaviour
+  interface.cpp changes.cpp ordinary.cpp bad_input.cpp ownership.cpp resources.cpp)
+target_link_libraries(module-behaviour PRIVATE module-test-support PkgConfig::URING)
+target_compile_definitions(module-behaviour PRIVATE
   INHERITED_PROGRAM="$<TARGET_FILE:module-inherited>")
-add_dependencies(module-ownership module-inherited)
+add_dependencies(module-behaviour module-inherited)
+vext_guest_test(module-behaviour COMMAND module-behaviour)
+
+vext_test_program(module-stress races.cpp scale.cpp)
+target_link_libraries(module-stress PRIVATE module-test-support)
+vext_guest_test(module-stress COMMAND module-stress)

@@ -13,7 +13,6 @@ static constexpr uint64_t kernel_address = 0xffffffff81000000;
 
 static std::vector<void *> bad_pointers(const Pages &pages)
 {
-	// NOLINTNEXTLINE(performance-no-int-to-ptr): there is no other way to name it
 	return {nullptr, reinterpret_cast<void *>(kernel_address), pages.at(pages.count()),
 		pages.at(pages.count()) - 2};
 }

@@ -36,4 +36,12 @@ void Pages::discard(size_t index, size_t count) const
 	REQUIRE(madvise(at(index), count * page, MADV_DONTNEED) == 0);
 }
 
+std::jthread keep_discarding(const Pages &pages)
+{
+	return std::jthread([&pages](const std::stop_token &stop) {
+		while (!stop.stop_requested())
+			pages.discard();
+	});
+}
+
 } // namespace test

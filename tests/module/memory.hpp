@@ -44,6 +44,9 @@ private:
 	size_t count_;
 };
 
+// Discards the pages over and over, for as long as the thread object lives.
+std::jthread keep_discarding(const Pages &pages);
+
 // One huge page of hugetlbfs, added to the pool for as long as it lives. Needs root.
 class HugePage {
 public:

@@ -115,7 +115,6 @@ USER_TEST(mappings_made_by_drivers_and_the_kernel_are_refused)
 	Device driver;
 	REQUIRE(verdict(driver.counter_page(), page) == ENODEV);
 
-	// NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives this address as a number
 	REQUIRE(verdict(reinterpret_cast<void *>(getauxval(AT_SYSINFO_EHDR)), page) == ENODEV);
 
 	// VM_PFNMAP or VM_MIXEDMAP, depending on the kernel.

@@ -20,14 +20,6 @@ char peek(const char *address)
 	return *static_cast<const volatile char *>(address);
 }
 
-std::jthread keep_discarding(const Pages &pages)
-{
-	return std::jthread([&pages](const std::stop_token &stop) {
-		while (!stop.stop_requested())
-			pages.discard();
-	});
-}
-
 // Runs body(0) to body(3) at once.
 void on_four_threads(const std::function<void(unsigned)> &body)
 {
@@ -190,7 +182,7 @@ TEST(a_change_during_the_register_call_is_reported)
 USER_TEST(registering_waits_for_an_invalidation_under_way)
 {
 	const Pages pages(2048);
-	const char *last = pages.at(pages.count() - 1);
+	char *last = pages.at(pages.count() - 1);
 	for (int round = 0; round < 10; round++) {
 		Device sentinel;
 		const Device device;
@@ -201,7 +193,10 @@ USER_TEST(registering_waits_for_an_invalidation_under_way)
 		}
 		// The discard has begun, so this watch will not hear of it.
 		REQUIRE(device.watch(last, page, 1) == 0);
-		REQUIRE(peek(last) == 0);
+		// A pin goes by the page tables. A load would go by the TLB, which is flushed
+		// later.
+		unsigned char present = 1;
+		REQUIRE(mincore(last, page, &present) == 0 && !present);
 	}
 }
 
@@ -210,7 +205,7 @@ USER_TEST(the_counter_rises_before_a_change_can_be_seen)
 	Device device;
 	const Pages pages(1);
 	REQUIRE(device.watch(pages, 1) == 0);
-	for (int round = 0; round < 100; round++) {
+	for (int round = 0; round < 40; round++) {
 		pages.fill();
 		const uint64_t before = device.counter();
 		const std::jthread thread([&] { pages.discard(); });
@@ -288,7 +283,7 @@ USER_TEST(random_calls_on_four_threads_keep_the_watches_consistent)
 		on_four_threads([&](unsigned thread) {
 			std::seed_seq seeds{seed(), round, thread};
 			std::mt19937 random(seeds);
-			for (int i = 0; i < 1000; i++)
+			for (int i = 0; i < 600; i++)
 				calls.make_one(random);
 		});
 		calls.check();

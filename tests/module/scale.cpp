@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // 100,000 watches.
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 
 #include "device.hpp"
@@ -40,7 +41,7 @@ USER_TEST(a_thousand_times_the_watches_cost_about_the_same)
 	const double ratio = cost_of_a_cycle(device, pages) / among_few;
 	std::printf("a cycle among %zu watches costs %.2f times one among %zu\n", many, ratio,
 		    few.count());
-	// Logarithmic growth gives at most 2.5, and a walk over the watches gives hundreds.
+	// Logarithmic growth gives at most 2.5, and a walk over the watches far more than this.
 	REQUIRE(ratio < 20);
 }
 
@@ -67,14 +68,16 @@ USER_TEST(close_does_not_wait_out_an_invalidation_for_each_watch)
 	const Pages pages(many);
 	watch_each_page(device, pages);
 
-	// Its counter tells how many discards there have been.
-	Device witness;
+	const Device witness;
 	REQUIRE(witness.watch(pages.at(0), page, 1) == 0);
-	const std::jthread thread([&](const std::stop_token &stop) {
-		while (!stop.stop_requested())
-			pages.discard();
+	const auto discarder = keep_discarding(pages);
+	REQUIRE(eventually([&] { return !witness.quiet(); }));
+
+	// Each discard visits every watch, so one for each removal would be as good as a hang.
+	std::atomic<bool> closed = false;
+	const std::jthread closer([&] {
+		device.close();
+		closed = true;
 	});
-	REQUIRE(eventually([&] { return witness.counter() > 0; }));
-	device.close();
-	std::printf("discards: %lu\n", witness.counter());
+	REQUIRE(eventually([&] { return closed.load(); }));
 }
