@@ -2,7 +2,7 @@
 // Owners of file descriptors.
 //
 // close, read and write are cancellation points, and a thread cancelled inside the library would
-// unwind through a C function. Hence the raw system calls.
+// unwind through a C function. Hence NoCancel and, where time counts, the raw system calls.
 #pragma once
 
 #include <sys/eventfd.h>
@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "util/abi.hpp"
+#include "util/thread.hpp"
 
 namespace vext {
 
@@ -27,8 +28,10 @@ public:
 	}
 	~Fd()
 	{
-		if (fd_ >= 0)
-			syscall(SYS_close, fd_);
+		if (fd_ < 0)
+			return;
+		const NoCancel no_cancel;
+		close(fd_);
 	}
 
 	// Takes the result of a call that makes a descriptor.

@@ -1,1 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+vext_test_program(test-cache arguments.cpp eviction.cpp hits.cpp lifetime.cpp)
+target_link_libraries(test-cache PRIVATE vext-test-support)
+vext_monitor_tests(cache test-cache)
+
+vext_test_program(test-cache-verbs verbs.cpp)
+target_link_libraries(test-cache-verbs PRIVATE vext-test-support)
+foreach(monitor ummunotify userfaultfd)
+  vext_guest_test(cache-verbs/${monitor} ENV VEXT_MONITOR=${monitor} COMMAND test-cache-verbs)
+endforeach()

@@ -108,3 +108,11 @@ int main(int argc, char **argv)
 	return _cmocka_run_group_tests(argv[0], chosen.data(), chosen.size(), nullptr, nullptr) !=
 	       0;
 }
+
+// Tests start threads in the children of threaded parents, and check what happens without memory.
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+extern "C" const char *__tsan_default_options()
+{
+	return "die_after_fork=0:halt_on_error=1:allocator_may_return_null=1";
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Limits bound what is kept, and a shortage makes every cache give way.
+#include <array>
+
+#include "tests/support/cache.hpp"
+#include "tests/support/harness.hpp"
+
+using namespace test;
+
+TEST(pins_stay_within_either_limit)
+{
+	for (const vext_mr_cache_attr attr :
+	     {vext_mr_cache_attr{.max_bytes = 4 * page}, {.max_regions = 4}}) {
+		Pins pins;
+		Cache cache(pins, attr);
+		const Buffer buffer(20 * page);
+		for (size_t i = 0; i < 20; i++)
+			assert_true(cache.fresh(buffer.addr(i), page));
+		assert_int_equal(pins.peak_bytes, 4 * page);
+		assert_int_equal(cache.stats().evictions, 16);
+		assert_int_equal(cache.stats().bypasses, 0);
+		assert_true(cache.has(buffer.addr(19), page));
+	}
+}
+
+TEST(an_entry_in_use_outlasts_those_used_once)
+{
+	Pins pins;
+	Cache cache(pins, {.max_regions = 4});
+	const Buffer hot, cold(50 * page);
+	assert_true(cache.fresh(hot));
+	for (size_t i = 0; i < 50; i++) {
+		assert_true(cache.has(hot));
+		assert_true(cache.fresh(cold.addr(i), page));
+	}
+}
+
+TEST(a_request_above_the_limit_succeeds_uncached_and_evicts_nothing)
+{
+	Pins pins;
+	Cache cache(pins, {.max_bytes = 2 * page});
+	const Buffer small(page), large(3 * page);
+	assert_true(cache.fresh(small) && cache.fresh(large));
+	assert_int_equal(cache.stats().bypasses_by_reason[VEXT_MR_BYPASS_LIMIT], 1);
+	assert_int_equal(pins.live(), 1);
+	assert_true(cache.has(small));
+}
+
+TEST(held_entries_are_not_evicted)
+{
+	Pins pins;
+	Cache cache(pins, {.max_regions = 1});
+	const Buffer held, other;
+	const vext_mr *mr = cache.get(held);
+	assert_true(cache.fresh(other));
+	assert_int_equal(cache.stats().bypasses_by_reason[VEXT_MR_BYPASS_LIMIT], 1);
+	assert_true(cache_ops().is_current(cache, mr));
+	cache.put(mr);
+}
+
+TEST(dead_entries_make_room_before_live_ones)
+{
+	Pins pins;
+	Cache cache(pins, {.max_regions = 2});
+	const Buffer live, next;
+	Buffer dead;
+	assert_true(cache.fresh(live) && cache.fresh(dead));
+	dead.unmap();
+	assert_true(cache.fresh(next));
+	assert_true(cache.has(live) && cache.has(next));
+}
+
+TEST(a_shortage_evicts_from_every_cache_but_no_more_than_needed)
+{
+	for (const int error : {ENOMEM, ENOSPC, EAGAIN}) {
+		Pins pins;
+		pins.before_reg = [&](const vext_mr_request &request) {
+			return pins.bytes + request.length > 16 * page ? error : 0;
+		};
+		Cache idle(pins), busy(pins);
+		const Buffer buffer(16 * page), wanted(3 * page);
+		for (size_t i = 0; i < 16; i++)
+			assert_true(idle.fresh(buffer.addr(i), page));
+		assert_true(busy.fresh(wanted) && busy.has(wanted));
+		assert_int_equal(idle.stats().evictions, 3);
+
+		assert_true(busy.fresh(buffer));
+		assert_int_equal(pins.live(), 1);
+	}
+}
+
+TEST(the_environment_limits_all_caches_together_and_attributes_win)
+{
+	const Setting bytes("VEXT_MR_CACHE_MAX_BYTES", std::to_string(8 * page).c_str());
+	const Setting regions("VEXT_MR_CACHE_MAX_REGIONS", "100");
+	Pins pins, own_pins;
+	Cache first(pins), second(pins), own(own_pins, {.max_bytes = 20 * page});
+	assert_int_equal(first.stats().max_bytes, 8 * page);
+	assert_int_equal(own.stats().max_bytes, 20 * page);
+	assert_int_equal(own.stats().max_regions, 100);
+
+	const Buffer buffer(20 * page);
+	for (Cache *cache : {&own, &first, &second})
+		for (size_t i = 0; i < 20; i++)
+			assert_true(cache->fresh(buffer.addr(i), page));
+	assert_int_equal(pins.peak_bytes, 8 * page);
+	assert_true(second.stats().regions >= 4);
+	assert_int_equal(second.stats().bypasses, 0);
+	assert_int_equal(own.stats().regions, 20);
+}

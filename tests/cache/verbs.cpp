@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The cache on libibverbs itself, with no registrar.
+#include <cstring>
+
+#include "tests/support/cache.hpp"
+#include "tests/support/harness.hpp"
+
+using namespace test;
+
+TEST(libibverbs_registers_by_default_and_the_pd_can_be_freed_after_close)
+{
+	const auto device = open_verbs();
+	assert_ptr_equal(ibv_get_ext_op(device->pd()->context, VEXT_MR_CACHE_OPS), &cache_ops());
+	Cache cache(*device);
+	Buffer buffer;
+	for (int i = 0; i < 10; i++) {
+		assert_true(cache.fresh(buffer) && cache.fresh(buffer));
+		buffer.remap();
+	}
+	assert_int_equal(cache.stats().hits, 10);
+}
+
+TEST(a_peer_is_refused_outside_the_bytes_asked_for)
+{
+	const auto device = open_verbs();
+	Cache cache(*device);
+	const Buffer buffer;
+	cache.put(cache.get(buffer, remote_read));
+	const vext_mr *mr = cache.get(buffer.addr() + 64, 64, remote_read);
+	char byte = 0;
+	assert_true(device->remote_read(mr->rkey, buffer.addr() + 127, 1, &byte));
+	assert_false(device->remote_read(mr->rkey, buffer.addr() + 128, 1, &byte));
+	assert_false(device->remote_read(mr->rkey, buffer.addr() + 63, 1, &byte));
+	cache.put(mr);
+}
+
+TEST(a_watched_registration_fires_and_holds_its_channel)
+{
+	const auto &ops = notify_ops();
+	const auto device = open_verbs();
+	vext_mmu_channel *channel = ops.create_channel(nullptr);
+	Buffer buffer;
+	ibv_mr *mr = ops.reg_mr(channel, device->pd(), buffer.addr(), page, local, 7, nullptr);
+	assert_non_null(mr);
+	assert_true(moves_current_bytes(*device, mr->lkey, buffer.addr(), page));
+	assert_int_equal(ops.check(channel), 0);
+	buffer.remap();
+	assert_false(moves_current_bytes(*device, mr->lkey, buffer.addr(), page));
+	assert_int_equal(ops.check(channel), EAGAIN);
+	assert_int_equal(ops.destroy_channel(channel), EBUSY);
+	assert_int_equal(ops.dereg_mr(channel, mr), 0);
+	assert_int_equal(ops.dereg_mr(channel, mr), EINVAL);
+	assert_int_equal(ops.check(channel), 0);
+
+	vext_mmu_refusal refusal = VEXT_MMU_REFUSED_FOREIGN;
+	assert_fails_with(ops.reg_mr(channel, device->pd(), buffer.addr(), page,
+				     IBV_ACCESS_REMOTE_WRITE, 7, &refusal),
+			  EINVAL);
+	assert_int_equal(refusal, VEXT_MMU_REFUSED_NOTHING);
+	assert_int_equal(ops.destroy_channel(channel), 0);
+}

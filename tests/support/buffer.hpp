@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Memory for tests that map and unmap.
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace test {
+
+inline const size_t page = static_cast<size_t>(getpagesize());
+constexpr size_t mebibyte = size_t{1} << 20;
+
+// Addresses far from any other mapping and from where the kernel puts new ones. So a hole stays a
+// hole, and no neighbour disturbs a watch. Aligned for huge pages.
+char *lonely_addresses(size_t length);
+
+// Writes a value that has not been written before at the start of each page.
+void stamp(void *addr, size_t length);
+
+// Stamped private anonymous memory at lonely addresses.
+class Buffer {
+public:
+	explicit Buffer(size_t length = 4 * page);
+	~Buffer() { munmap(addr_, length_); }
+	Buffer(const Buffer &) = delete;
+
+	char *addr(size_t pages = 0) const { return addr_ + pages * page; }
+	size_t length() const { return length_; }
+
+	void unmap();
+	// New, stamped pages in place of whatever is there.
+	void map(int flags = MAP_PRIVATE | MAP_ANONYMOUS, int fd = -1);
+	void remap()
+	{
+		unmap();
+		map();
+	}
+
+private:
+	char *addr_;
+	size_t length_;
+};
+
+} // namespace test
