@@ -76,10 +76,7 @@ std::string check_shared_object(const std::string &path)
 		return file_error("open the file");
 	if (!S_ISREG(status.st_mode))
 		return "not a regular file";
-	// Raw, like Fd's close: ThreadSanitizer must see both ends of a descriptor's life or
-	// neither.
-	const auto flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-	const Fd file(static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), flags)));
+	const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
 	if (!file)
 		return file_error("open the file");
 	return check_contents(file, status.st_size);
