@@ -71,7 +71,10 @@ public:
 	void ring() const
 	{
 		const uint64_t one = 1;
-		syscall(SYS_write, fd_.get(), &one, sizeof(one));
+		// A lost ring is a hang, so do not rely on the first try.
+		for (int tries = 0;
+		     tries < 3 && syscall(SYS_write, fd_.get(), &one, sizeof(one)) < 0; tries++) {
+		}
 	}
 
 	void clear() const

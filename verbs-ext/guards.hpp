@@ -2,8 +2,6 @@
 // Changes to a thread's state that are undone at the end of a scope.
 #pragma once
 
-#include <pthread.h>
-
 #include <cerrno>
 #include <utility>
 
@@ -24,18 +22,6 @@ private:
 class KeepErrno : ScopedValue<int> {
 public:
 	KeepErrno() : ScopedValue(errno, errno) {}
-};
-
-// Cancellation unwinds the stack, which would end the process at our noexcept border.
-class NoCancel {
-public:
-	NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved_); }
-	NoCancel(const NoCancel &) = delete;
-	NoCancel &operator=(const NoCancel &) = delete;
-	~NoCancel() { pthread_setcancelstate(saved_, nullptr); }
-
-private:
-	int saved_ = PTHREAD_CANCEL_ENABLE;
 };
 
 } // namespace vext::ext

@@ -13,6 +13,7 @@
 
 #include "guards.hpp"
 #include "message.hpp"
+#include "util/thread.hpp"
 
 namespace vext::ext {
 namespace {

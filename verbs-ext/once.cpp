@@ -8,6 +8,7 @@
 #include <climits>
 
 #include "guards.hpp"
+#include "util/thread.hpp"
 
 namespace vext::ext {
 namespace {

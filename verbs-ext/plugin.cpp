@@ -8,6 +8,7 @@
 
 #include "elf_check.hpp"
 #include "guards.hpp"
+#include "util/thread.hpp"
 
 namespace vext::ext {
 namespace {

@@ -10,51 +10,20 @@
 #include "monitor.hpp"
 #include "util/explain.hpp"
 #include "util/mapping.hpp"
-#include "util/per_process.hpp"
+
 #include "util/thread.hpp"
 
 namespace vext::mmu {
 namespace {
 
 using Probe = Userfaultfd::Probe;
-
-// A userfaultfd gives power over the memory of the process that made it, so a child closes its
-// copy.
-class CloseInChild {
-public:
-	explicit CloseInChild(int fd) : state_(PerProcess<State>::get())
-	{
-		if (!hooked_.exchange(true) && pthread_atfork(before_fork, nullptr, in_child)) {
-			hooked_ = false;
-			throw std::bad_alloc();
-		}
-		state_.fd = fd;
-	}
-	~CloseInChild() { state_.fd = -1; }
-
-private:
-	struct State {
-		std::atomic<int> fd{-1};
-	};
-
-	static void before_fork()
-	{
-		const State *state = PerProcess<State>::peek();
-		inherited_ = state ? state->fd.load() : -1;
-	}
-
-	static void in_child() { const Fd closed(inherited_); }
-
-	State &state_;
-	static inline std::atomic<bool> hooked_{false};
-	static inline thread_local int inherited_ = -1;
-};
+constexpr Range everything{0, UINTPTR_MAX};
 
 class UserfaultfdMonitor final : public Monitor {
 public:
 	UserfaultfdMonitor(Userfaultfd uffd, ProcMaps maps, Doorbell stop)
-		: uffd_(std::move(uffd)), close_in_child_(uffd_.fd().get()),
-		  followed_(uffd_, std::move(maps), lock), stop_(std::move(stop)),
+		: uffd_(std::move(uffd)), followed_(uffd_, std::move(maps), lock),
+		  stop_(std::move(stop)),
 		  reader_(start_quiet_thread("vext-uffd", [this] { read_until_stopped(); }))
 	{
 	}
@@ -71,13 +40,26 @@ public:
 
 	const uint64_t *generation() const override { return &generation_.value; }
 	bool needs_settle() const override { return true; }
-	uint64_t pull() override { return __atomic_load_n(generation(), __ATOMIC_RELAXED); }
+
+	uint64_t pull() override
+	{
+		// With the lock held it can be busy only while the reader drops events.
+		const uint64_t now = __atomic_load_n(generation(), __ATOMIC_ACQUIRE);
+		if (now & 1)
+			fire(everything, VEXT_MMU_EVENT_CHANGED);
+		return now & ~uint64_t{1};
+	}
 
 	bool settle() override
 	{
 		int error = uffd_.gate();
 		for (Patience patience; error == EAGAIN && patience.wait();)
 			error = uffd_.gate();
+			// The kernel's load in the gate is relaxed, and must come before that of
+			// the generation.
+#ifndef __SANITIZE_THREAD__
+		std::atomic_thread_fence(std::memory_order_acquire);
+#endif
 		return !error;
 	}
 
@@ -154,21 +136,47 @@ private:
 		}
 	}
 
+	bool lock_within_a_second()
+	{
+		timespec deadline{};
+		clock_gettime(CLOCK_REALTIME, &deadline);
+		deadline.tv_sec++;
+		return pthread_mutex_timedlock(lock.native_handle(), &deadline) == 0;
+	}
+
+	// The lock's holder may be in a signal handler that unmaps, or stopped by a garbage
+	// collector that does. It then waits for us, so read without the lock, and count everything
+	// as changed.
+	void drop_events_until_locked()
+	{
+		while (!lock.try_lock()) {
+			pollfd wanted{uffd_.fd().get(), POLLIN, 0};
+			uffd_msg dropped;
+			if (poll(&wanted, 1, 1) > 0)
+				uffd_.fd().read(&dropped, sizeof(dropped));
+		}
+		followed_.forget(everything);
+		fire(everything, VEXT_MMU_EVENT_CHANGED);
+	}
+
 	// False if the descriptor no longer works, as when the program has closed it.
 	bool read_batch()
 	{
-		const std::lock_guard guard(lock);
-		const uint64_t before = pull();
-		// Before the read, which lets the unmapping thread go on. Pairs with a client's
+		const bool locked = lock.try_lock() || lock_within_a_second();
+		const uint64_t before = __atomic_load_n(generation(), __ATOMIC_RELAXED);
+		// Before any read, which lets the unmapping thread go on. Pairs with a client's
 		// acquire.
 		__atomic_store_n(&generation_.value, before + 1, __ATOMIC_SEQ_CST);
+		if (!locked)
+			drop_events_until_locked();
+		const std::lock_guard guard(lock, std::adopt_lock);
 
 		std::array<uffd_msg, 16> messages;
 		const ssize_t bytes = uffd_.fd().read(messages.data(), sizeof(messages));
-		bool fired = false;
+		bool fired = !locked;
 		if (bytes < 0 && errno == EBADF) {
 			broken_ = true;
-			fired = fire({0, UINTPTR_MAX}, VEXT_MMU_EVENT_CHANGED);
+			fired |= fire(everything, VEXT_MMU_EVENT_CHANGED);
 		}
 		for (ssize_t i = 0; i < bytes / static_cast<ssize_t>(sizeof(uffd_msg)); i++)
 			fired |= apply(messages[static_cast<size_t>(i)]);
@@ -212,13 +220,13 @@ private:
 		return any;
 	}
 
-	// On a line of its own, as every hit loads it. Written with the lock held; odd means busy.
+	// On a line of its own, as every hit loads it. Only the reader writes it; odd means busy.
 	struct alignas(64) {
 		uint64_t value = 0;
 	} generation_;
 
 	Userfaultfd uffd_;
-	CloseInChild close_in_child_;
+
 	FollowedMappings followed_;
 	IntervalTree watches_; // those that have not fired; guarded by the lock
 	std::atomic<bool> broken_{false};

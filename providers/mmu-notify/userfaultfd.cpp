@@ -3,10 +3,48 @@
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include <atomic>
 
 #include "util/explain.hpp"
 
 namespace vext::mmu {
+namespace {
+
+// A userfaultfd gives power over the memory of the process that made it, so a child closes its
+// copy. By then the number may belong to another file, but each userfaultfd has an inode of its
+// own.
+class CloseInChild {
+public:
+	static int remember(int fd)
+	{
+		struct stat status {};
+		if (fstat(fd, &status))
+			return errno;
+		device_ = status.st_dev;
+		inode_ = status.st_ino;
+		fd_ = fd;
+		if (!hooked_)
+			hooked_ = pthread_atfork(nullptr, nullptr, in_child) == 0;
+		return hooked_ ? 0 : ENOMEM;
+	}
+
+private:
+	static void in_child()
+	{
+		struct stat status {};
+		if (!fstat(fd_, &status) && status.st_dev == device_ && status.st_ino == inode_)
+			const Fd closed(fd_.exchange(-1));
+	}
+
+	static inline std::atomic<bool> hooked_;
+	static inline std::atomic<int> fd_;
+	static inline std::atomic<dev_t> device_;
+	static inline std::atomic<ino_t> inode_;
+};
+
+} // namespace
 
 Result<Userfaultfd> Userfaultfd::open()
 {
@@ -16,6 +54,8 @@ Result<Userfaultfd> Userfaultfd::open()
 			       fd.error().code == EPERM
 				       ? "the userfaultfd system call is denied (seccomp?)"
 				       : "the userfaultfd system call failed");
+	if (const int error = CloseInChild::remember(fd->get()))
+		return explain({error}, "cannot prepare for fork");
 	Userfaultfd uffd;
 	uffd.fd_ = std::move(*fd);
 

@@ -18,6 +18,7 @@ public:
 		other
 	};
 
+	// One at a time.
 	static Result<Userfaultfd> open();
 
 	const Fd &fd() const { return fd_; }

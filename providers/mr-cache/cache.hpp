@@ -50,7 +50,7 @@ public:
 	int flush();
 	bool has_holders();
 	// Deregisters everything. Nobody holds or visits the cache any more.
-	int shut_down();
+	int shut_down() noexcept;
 
 	// For any thread that needs room. Each says whether it may have made some.
 	bool release_dead();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Tracks deregistrations that are under way without the cache's lock, so that they can be waited
-// for. Every call needs that lock.
+// Tracks work that goes on outside a lock, so that it can be waited for. Every call needs that
+// lock.
 #pragma once
 
 #include <condition_variable>

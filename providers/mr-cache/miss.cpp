@@ -41,6 +41,9 @@ public:
 			reinterpret_cast<uintptr_t>(entry_), &pinner, &made, &refusal);
 		if (watch)
 			return publish(*static_cast<vext_mr *>(made), watch);
+		// Rounding to pages can take a range past the largest that the device registers.
+		if (failure_ == EINVAL && range != request_.range())
+			return uncached(VEXT_MR_BYPASS_LIMIT);
 		if (failure_)
 			return Error{failure_};
 		return uncached(no_room_ ? VEXT_MR_BYPASS_LIMIT : bypass_reason(refusal));
@@ -68,7 +71,13 @@ private:
 		miss.no_room_ = !miss.charge();
 		if (miss.no_room_)
 			return ENOSPC;
-		auto fresh = miss.reg(miss.entry_->range());
+		// If a second pin does not fit beside the first, the monitor drops the first: evict
+		// nothing.
+		const Range range = miss.entry_->range();
+		auto fresh = miss.pins_held_
+				     ? miss.cache_.registrar_.reg(range, miss.request_.access)
+				     : miss.reg(range);
+		miss.pins_held_ += bool(fresh);
 		miss.failure_ = fresh.error().code;
 		if (fresh)
 			*made = &(miss.pins_[miss.pins_made_++ % miss.pins_.size()] = *fresh);
@@ -77,8 +86,9 @@ private:
 
 	static void unpin(void *self, void *made)
 	{
-		static_cast<Miss *>(self)->cache_.registrar_.dereg_unattended(
-			*static_cast<vext_mr *>(made));
+		auto &miss = *static_cast<Miss *>(self);
+		miss.pins_held_--;
+		miss.cache_.registrar_.dereg_unattended(*static_cast<vext_mr *>(made));
 	}
 
 	bool charge() noexcept
@@ -179,7 +189,7 @@ private:
 	Entry *entry_;
 	const uint64_t misses_before_ = cache_.stats_.misses;
 	std::array<vext_mr, 2> pins_; // the monitor holds the last while it makes the next
-	size_t pins_made_ = 0;
+	size_t pins_made_ = 0, pins_held_ = 0;
 	int failure_ = 0;
 	bool charged_ = false, no_room_ = false;
 };

@@ -33,11 +33,15 @@ int Registry::close(Cache &cache)
 		return EBUSY;
 	if (--member->opens)
 		return 0;
+	const Jobs::Job job(closing_);
 	left_.wait(guard, [&] { return !member->visitors; });
-	const std::unique_ptr<Cache> last = std::move(member->cache);
+	std::unique_ptr<Cache> last = std::move(member->cache);
 	members_.erase(member);
 	guard.unlock();
-	return last->shut_down();
+	const int error = last->shut_down();
+	last.reset();
+	guard.lock();
+	return error;
 }
 
 // Visits the wanted caches until visit returns true, starting with the one that pins most, so that
@@ -80,7 +84,7 @@ bool Registry::make_room(Cache &cache, Amount lacking, bool dead_first) noexcept
 
 	const auto sharing = [&](const Cache &each) { return each.budget().shares(lacking); };
 	return (dead_first && visit_each(sharing, release_dead)) || visit_each(sharing, evict) ||
-	       visit_each(sharing, release_dead);
+	       visit_each(sharing, release_dead) || wait_for_closing();
 }
 
 bool Registry::relieve_shortage(Amount wanted, bool dead_first) noexcept
@@ -89,7 +93,14 @@ bool Registry::relieve_shortage(Amount wanted, bool dead_first) noexcept
 	const auto release_dead = [](Cache &each) { return each.release_dead(); };
 	return (dead_first && visit_each(all, release_dead)) ||
 	       visit_each(all, [&](Cache &each) { return each.evict(wanted, true); }) ||
-	       visit_each(all, release_dead);
+	       visit_each(all, release_dead) || wait_for_closing();
+}
+
+// A cache that is closing cannot be visited, but is about to give up all that it has.
+bool Registry::wait_for_closing()
+{
+	std::unique_lock guard(lock_);
+	return closing_.wait(guard);
 }
 
 } // namespace vext::cache

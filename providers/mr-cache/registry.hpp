@@ -32,10 +32,12 @@ private:
 	};
 
 	template <typename Wants, typename Visit> bool visit_each(Wants &&wants, Visit &&visit);
+	bool wait_for_closing();
 
 	std::mutex lock_; // guards the members, but not their caches; held for no callback
 	std::condition_variable left_;
 	std::list<Member> members_;
+	Jobs closing_;
 	Tally tally_;
 };
 

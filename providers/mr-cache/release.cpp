@@ -179,7 +179,7 @@ bool Cache::has_holders()
 	return held;
 }
 
-int Cache::shut_down()
+int Cache::shut_down() noexcept
 {
 	if (ibv_ext_log_enabled(IBV_EXT_LOG_INFO))
 		log_summary(label(), query());

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Limits bound what is kept, and a shortage makes every cache give way.
 #include <array>
+#include <thread>
 
 #include "tests/support/cache.hpp"
 #include "tests/support/harness.hpp"
@@ -107,4 +108,37 @@ TEST(the_environment_limits_all_caches_together_and_attributes_win)
 	assert_true(second.stats().regions >= 4);
 	assert_int_equal(second.stats().bypasses, 0);
 	assert_int_equal(own.stats().regions, 20);
+}
+
+TEST(a_shortage_waits_for_a_cache_that_is_closing)
+{
+	Pins pins;
+	std::atomic<bool> closing{false};
+	pins.before_reg = [&](const vext_mr_request &) { return pins.live() ? ENOMEM : 0; };
+	pins.before_dereg = [&](ibv_mr *) {
+		if (!closing.exchange(true))
+			std::this_thread::sleep_for(std::chrono::milliseconds(100));
+		return 0;
+	};
+	Cache leaving(pins), staying(pins);
+	const Buffer buffer;
+	assert_true(leaving.fresh(buffer));
+	const std::jthread closer([&] { REQUIRE(leaving.close() == 0); });
+	assert_true(eventually([&] { return closing.load(); }));
+	assert_true(staying.fresh(buffer));
+}
+
+TEST(a_second_pin_that_does_not_fit_beside_the_first_evicts_nothing)
+{
+	Pins pins;
+	const Buffer kept;
+	Buffer changing;
+	pins.before_reg = [&](const vext_mr_request &) { return pins.live() == 2 ? ENOMEM : 0; };
+	pins.after_reg = [&](const vext_mr_request &) {
+		if (pins.regs == 2)
+			changing.remap();
+	};
+	Cache cache(pins);
+	assert_true(cache.fresh(kept) && cache.fresh(changing));
+	assert_true(cache.has(kept) && cache.has(changing));
 }
