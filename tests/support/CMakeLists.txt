@@ -4,7 +4,7 @@ target_link_libraries(vext-test-harness PUBLIC PkgConfig::CMOCKA)
 
 # For tests of the providers.
 add_library(vext-test-support STATIC
-  buffer.cpp cache.cpp device_io_uring.cpp device_verbs.cpp process.cpp)
+  buffer.cpp cache.cpp device_counter.cpp device_io_uring.cpp device_verbs.cpp process.cpp)
 target_include_directories(vext-test-support PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(vext-test-support PUBLIC vext-test-harness ibverbs-ext PRIVATE PkgConfig::URING)
 add_dependencies(vext-test-support vext-mmu-notify vext-mr-cache)

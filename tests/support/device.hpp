@@ -37,6 +37,9 @@ std::unique_ptr<Device> open_io_uring();
 // The first RDMA device, with a queue pair that is connected to itself.
 std::unique_ptr<Device> open_verbs();
 
+// Pins nothing and moves nothing, for tests that only count registrations, and need very many.
+std::unique_ptr<Device> open_counter();
+
 // What VEXT_TEST_PINS names, io_uring or verbs. By default verbs in the guest, io_uring elsewhere.
 std::unique_ptr<Device> open_device();
 bool device_is_verbs();

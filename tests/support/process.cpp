@@ -28,9 +28,18 @@ std::vector<std::string> paths(const char *pattern)
 	return all;
 }
 
-int install_filter(sock_filter *code, size_t length, unsigned flags)
+// Gives these system calls, or all if there are none, a seccomp verdict.
+int install_filter(const std::vector<long> &numbers, uint32_t verdict, unsigned flags)
 {
-	const sock_fprog program{static_cast<unsigned short>(length), code};
+	std::vector<sock_filter> code{
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+	for (const long number : numbers) {
+		code.push_back(
+			BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), 0, 1));
+		code.push_back(BPF_STMT(BPF_RET | BPF_K, verdict));
+	}
+	code.push_back(BPF_STMT(BPF_RET | BPF_K, numbers.empty() ? verdict : SECCOMP_RET_ALLOW));
+	const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
 	REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
 	const long result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
 	if (result < 0)
@@ -65,49 +74,86 @@ size_t count_library_threads()
 	return count;
 }
 
-void deny_system_calls(std::initializer_list<long> numbers, int error)
+size_t resident_bytes()
 {
-	std::vector<sock_filter> code{
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
-	for (const long number : numbers) {
-		code.push_back(
-			BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), 0, 1));
-		code.push_back(BPF_STMT(BPF_RET | BPF_K,
-					SECCOMP_RET_ERRNO | static_cast<uint32_t>(error)));
-	}
-	code.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
-	REQUIRE(install_filter(code.data(), code.size(), SECCOMP_FILTER_FLAG_TSYNC) == 0);
+	size_t total = 0, resident = 0;
+	std::ifstream("/proc/self/statm") >> total >> resident;
+	return resident * static_cast<size_t>(getpagesize());
 }
 
-size_t count_system_calls(const std::function<void()> &warm_up, const std::function<void()> &body)
+size_t operations(size_t usual)
+{
+	if (const char *chosen = std::getenv("VEXT_TEST_OPERATIONS"))
+		return std::stoul(chosen);
+	return usual / (std::getenv("VEXT_GUEST") ? 40 : sanitized ? 4 : 1);
+}
+
+unsigned seed()
+{
+	const char *chosen = std::getenv("VEXT_TEST_SEED");
+	const auto value = static_cast<unsigned>(chosen ? std::stoul(chosen) : 1);
+	std::printf("seed %u\n", value);
+	return value;
+}
+
+void become_unprivileged()
+{
+	if (geteuid() != 0)
+		return;
+	// io_uring counts pinned pages by user.
+	const auto id = static_cast<uid_t>(50000 + getpid() % 10000);
+	REQUIRE(setgid(id) == 0 && setuid(id) == 0);
+}
+
+void deny_system_calls(const std::vector<long> &numbers, int error)
+{
+	REQUIRE(install_filter(numbers, SECCOMP_RET_ERRNO | static_cast<uint32_t>(error),
+			       SECCOMP_FILTER_FLAG_TSYNC) == 0);
+}
+
+void intercept_system_calls(const std::vector<long> &numbers,
+			    const std::function<int(long)> &decide,
+			    const std::function<void()> &body)
 {
 	std::atomic<int> listener{-1};
-	std::atomic<bool> counting{false}, done{false};
+	std::atomic<uint32_t> worker_id{0};
 	std::thread worker([&] {
-		warm_up();
-		sock_filter ask = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
-		listener = install_filter(&ask, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-		counting = true;
+		worker_id = static_cast<uint32_t>(gettid());
+		listener = install_filter(numbers, SECCOMP_RET_USER_NOTIF,
+					  SECCOMP_FILTER_FLAG_NEW_LISTENER);
 		body();
-		counting = false;
-		done = true;
 	});
 	REQUIRE(eventually([&] { return listener >= 0; }));
 
-	// Each call of the worker's waits here until we let it go on. It hangs up when it has
-	// ended.
-	size_t count = 0;
-	for (pollfd wanted{listener, POLLIN, 0}; !done || !(wanted.revents & POLLHUP);) {
+	// It hangs up once the worker, and any thread that it started, has ended.
+	for (pollfd wanted{listener, POLLIN, 0}; !(wanted.revents & POLLHUP);) {
 		seccomp_notif call{};
 		if (poll(&wanted, 1, -1) != 1 || !(wanted.revents & POLLIN) ||
 		    ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call))
 			continue;
-		count += counting;
-		seccomp_notif_resp reply{call.id, 0, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+		const int error = call.pid == worker_id ? decide(call.data.nr) : 0;
+		seccomp_notif_resp reply{call.id, 0, -error,
+					 error ? 0 : uint32_t{SECCOMP_USER_NOTIF_FLAG_CONTINUE}};
 		ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &reply);
 	}
 	worker.join();
 	close(listener);
+}
+
+size_t count_system_calls(const std::function<void()> &warm_up, const std::function<void()> &body)
+{
+	std::atomic<bool> counting{false};
+	size_t count = 0;
+	const auto tally = [&](long) {
+		count += counting;
+		return 0;
+	};
+	intercept_system_calls({}, tally, [&] {
+		warm_up();
+		counting = true;
+		body();
+		counting = false;
+	});
 	return count;
 }
 

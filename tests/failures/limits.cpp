@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Limits, as an unprivileged user meets them.
+#include <sys/resource.h>
+
+#include <cstring>
+#include <vector>
+
+#include "tests/support/cache.hpp"
+#include "tests/support/harness.hpp"
+#include "tests/support/process.hpp"
+
+using namespace test;
+
+namespace {
+
+constexpr size_t memlock = 8 * mebibyte;
+
+void in_child_with_little_memlock(const std::function<void()> &body)
+{
+	cache_ops();
+	in_child([&] {
+		const rlimit limit{memlock, memlock};
+		if (setrlimit(RLIMIT_MEMLOCK, &limit))
+			cannot_run("RLIMIT_MEMLOCK is below 8 MiB");
+		become_unprivileged();
+		body();
+	});
+}
+
+// Goes over 100 MiB with two PDs.
+void use_a_large_working_set(Cache &first, Cache &second)
+{
+	const Buffer buffer(100 * mebibyte);
+	for (size_t i = 0; i < 100; i++) {
+		Cache &cache = i % 2 ? first : second;
+		cache.put(cache.get(buffer.addr() + i * mebibyte, mebibyte));
+		REQUIRE(cache.fresh(buffer.addr() + i * mebibyte, page));
+	}
+	REQUIRE(first.stats().bypasses + second.stats().bypasses == 0);
+	REQUIRE(first.stats().hits + second.stats().hits == 100);
+}
+
+} // namespace
+
+TEST(the_default_leaves_half_of_memlock_to_the_program)
+{
+	in_child_with_little_memlock([] {
+		Pins one, two;
+		const Buffer queue(3 * mebibyte);
+		Cache first(one), second(two);
+		REQUIRE(first.stats().max_bytes == memlock / 2);
+		one.after_reg = two.after_reg = [&](const vext_mr_request &) {
+			REQUIRE(one.bytes + two.bytes <= memlock / 2);
+		};
+		use_a_large_working_set(first, second);
+
+		const Buffer warm(memlock / 2);
+		first.put(first.get(warm));
+		ibv_mr *own = one.device->reg(queue.addr(), queue.length(), local);
+		REQUIRE(own && one.device->dereg(own) == 0);
+		if (ibv_pd *pd = one.device->pd()) {
+			ibv_cq *cq = ibv_create_cq(pd->context, 1024, nullptr, nullptr, 0);
+			REQUIRE(cq && ibv_destroy_cq(cq) == 0);
+		}
+	});
+}
+
+TEST(limits_above_memlock_still_let_every_get_succeed)
+{
+	in_child_with_little_memlock([] {
+		Pins one, two;
+		Cache first(one, {.max_bytes = UINT64_MAX}), second(two, {.max_bytes = UINT64_MAX});
+		use_a_large_working_set(first, second);
+		REQUIRE(first.stats().evictions + second.stats().evictions > 90);
+
+		// Pinning zero pages takes a second pin, and there is room for only one.
+		const Buffer zeroes(6 * mebibyte), too_large(2 * memlock);
+		REQUIRE(madvise(zeroes.addr(), zeroes.length(), MADV_DONTNEED) == 0);
+		REQUIRE(*static_cast<volatile char *>(zeroes.addr()) == 0);
+		first.put(first.get(zeroes));
+		REQUIRE(first.has(zeroes) && first.fresh(zeroes.addr(), page));
+
+		REQUIRE(!cache_ops().get(first, too_large.addr(), too_large.length(), local, 0));
+		REQUIRE(errno == ENOMEM && first.fresh(zeroes.addr(), page));
+	});
+}
+
+TEST(with_no_descriptors_open_says_so_and_an_open_cache_carries_on)
+{
+	cache_ops();
+	in_child([] {
+		Pins pins;
+		const vext_mr_cache_attr attr{sizeof(attr), 0, nullptr, 0, 0, &pins.registrar};
+		monitor();
+		const size_t fds = count_fds();
+		const rlimit limit{128, 128};
+		REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+		// UBSan needs descriptors to check a type for the first time.
+		REQUIRE(Cache(pins).fresh(Buffer()));
+		std::vector<int> taken;
+		for (int fd = 0; (fd = dup(2)) >= 0;)
+			taken.push_back(fd);
+
+		vext_mr_cache *cache = nullptr;
+		for (; !(cache = cache_ops().open(nullptr, &attr)); taken.pop_back()) {
+			REQUIRE(errno == EMFILE && *ibv_ext_last_error());
+			close(taken.back());
+		}
+		Buffer buffer;
+		for (int i = 0; i < 2; i++) {
+			const vext_mr *mr = cache_ops().get(cache, buffer.addr(), page, local, 0);
+			REQUIRE(mr && cache_ops().is_current(cache, mr));
+			REQUIRE(moves_current_bytes(*pins.device, mr->lkey, buffer.addr(), page));
+			REQUIRE(cache_ops().put(cache, mr) == 0);
+			buffer.remap();
+		}
+		REQUIRE(cache_ops().close(cache) == 0);
+		for (const int fd : taken)
+			close(fd);
+		REQUIRE(count_fds() == fds);
+	});
+}
+
+TEST(sizes_and_counts_are_read_as_people_type_them)
+{
+	Pins pins(open_counter());
+	const uint64_t mega = mebibyte, giga = 1024 * mega;
+	const std::pair<const char *, uint64_t> sizes[] = {
+		{"512M", 512 * mega},	  {"2GiB", 2 * giga},	 {"1g", giga},
+		{"  64 MB\t", 64 * mega}, {"1.5G", 1536 * mega}, {".5m", mega / 2},
+		{"4096", 4096},		  {"010", 10},		 {"100b", 100},
+		{"8kib\r\n", 8192},	  {"2Ti", 2048 * giga},	 {"0", 0},
+		{"Unlimited", UINT64_MAX}};
+	for (const auto &[text, value] : sizes) {
+		const Setting setting("VEXT_MR_CACHE_MAX_BYTES", text);
+		assert_int_equal(Cache(pins).stats().max_bytes, value);
+	}
+	const std::pair<const char *, uint64_t> counts[] = {{" 77 ", 77},	 {"100k", 100000},
+							    {"64Ki", 65536},	 {"1.5M", 1500000},
+							    {"inf", UINT64_MAX}, {" ", 1 << 18}};
+	for (const auto &[text, value] : counts) {
+		const Setting setting("VEXT_MR_CACHE_MAX_REGIONS", text);
+		assert_int_equal(Cache(pins).stats().max_regions, value);
+	}
+}
+
+TEST(a_value_that_cannot_be_read_fails_open_and_names_the_variable)
+{
+	Pins pins(open_counter());
+	const vext_mr_cache_attr attr{sizeof(attr), 0, nullptr, 1, 1, &pins.registrar};
+	for (const char *variable : {"VEXT_MR_CACHE_MAX_BYTES", "VEXT_MR_CACHE_MAX_REGIONS"})
+		for (const char *text : {"lots", "-1", "M", ".", "1.000", "1,000", "1 000", "12x",
+					 "1MM", "1km", "1mk", "0x10", "1e6", "5i", "50%", "%s%n",
+					 "1.2.3G", "99999999999999999999", "99999999999T"}) {
+			const Setting setting(variable, text);
+			assert_fails_with(cache_ops().open(nullptr, &attr), EINVAL);
+			assert_non_null(std::strstr(ibv_ext_last_error(), variable));
+			assert_non_null(std::strstr(ibv_ext_last_error(), text));
+		}
+}
+
+TEST(a_limit_of_zero_keeps_nothing)
+{
+	for (const char *variable : {"VEXT_MR_CACHE_MAX_BYTES", "VEXT_MR_CACHE_MAX_REGIONS"}) {
+		const Setting setting(variable, "0");
+		Pins pins;
+		Cache cache(pins);
+		assert_true(cache.fresh(Buffer()));
+		assert_int_equal(pins.live(), 0);
+		assert_int_equal(cache.stats().bypasses_by_reason[VEXT_MR_BYPASS_LIMIT], 1);
+	}
+}
