@@ -14,6 +14,8 @@ if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
 endif()
 
 option(VEXT_BUILD_EXAMPLES "Build the examples, which need librdmacm" ${VEXT_BUILD_TESTS})
+option(VEXT_BUILD_PEER_MATRIX "Build the coverage matrix for UCX and libfabric" OFF)
+option(VEXT_BUILD_BENCH "Build the benchmarks, which need the tests, UCX and Google Benchmark" OFF)
 option(VEXT_WERROR "Treat compiler warnings as errors" OFF)
 set(VEXT_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 

@@ -25,7 +25,7 @@ make_initrd() {
 	mkdir -p "$tree/modules"
 	cp "$(command -v busybox)" "$top/scripts/lib/in-guest/init" "$tree"
 	modprobe -C /dev/null -d "$kernel" -S "$release" --show-depends -a \
-		virtio_pci 9pnet_virtio 9p dummy crc32_generic rdma_rxe rdma_ucm |
+		virtio_pci 9pnet_virtio 9p dummy crc32_generic rdma_rxe rdma_ucm brd ext4 |
 		sed -n 's/^insmod \(.*[^ ]\) *$/\1/p' | awk '!seen[$0]++' |
 		while read -r file; do
 			number=$((number + 1))

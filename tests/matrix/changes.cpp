@@ -1,0 +1,368 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "changes.hpp"
+
+#include <fcntl.h>
+#include <linux/mempolicy.h>
+#include <sys/shm.h>
+
+#include <array>
+
+#include <liburing.h>
+
+#include "machine.hpp"
+
+namespace matrix {
+namespace {
+
+// Older C libraries lack these.
+constexpr int dontneed_locked = 24, guard_install = 102, guard_remove = 103;
+
+// By a raw call, so that a cache that patches libc has to notice the change, and not this.
+bool refill(const Memory &memory)
+{
+	REQUIRE(syscall(SYS_mmap, memory.buffer(), memory.extent(), read_write,
+			private_anonymous | MAP_FIXED_NOREPLACE, -1,
+			0) == reinterpret_cast<long>(memory.buffer()));
+	return true;
+}
+
+bool map_over(void *at, size_t length)
+{
+	return mmap(at, length, read_write, private_anonymous | MAP_FIXED, -1, 0) == at;
+}
+
+bool unmap(Scene &scene)
+{
+	return !munmap(scene.memory.buffer(), scene.memory.extent()) && refill(scene.memory);
+}
+
+bool unmap_raw(Scene &scene)
+{
+	return !syscall(SYS_munmap, scene.memory.buffer(), scene.memory.extent()) &&
+	       refill(scene.memory);
+}
+
+bool map_fixed(Scene &scene)
+{
+	return map_over(scene.memory.buffer(), scene.memory.extent());
+}
+
+bool shrink(Scene &scene)
+{
+	const Memory &memory = scene.memory;
+	return mremap(memory.base, memory.unit + memory.extent(), memory.unit, 0) == memory.base &&
+	       refill(memory);
+}
+
+bool move(void *from, void *to, size_t length, int flags = 0)
+{
+	return mremap(from, length, length, MREMAP_MAYMOVE | MREMAP_FIXED | flags, to) == to;
+}
+
+bool move_onto(Scene &scene)
+{
+	char *other = test::lonely_addresses(scene.memory.extent());
+	REQUIRE(map_over(other, scene.memory.extent()));
+	const bool moved = move(other, scene.memory.buffer(), scene.memory.extent());
+	munmap(other, scene.memory.extent());
+	return moved;
+}
+
+template <int flags> bool move_away(Scene &scene)
+{
+	char *other = test::lonely_addresses(scene.memory.extent());
+	if (!move(scene.memory.buffer(), other, scene.memory.extent(), flags))
+		return false;
+	REQUIRE(munmap(other, scene.memory.extent()) == 0);
+	return (flags & MREMAP_DONTUNMAP) || refill(scene.memory);
+}
+
+// As realloc does. What follows the buffer is in the way, so it has to move.
+bool grow(Scene &scene)
+{
+	const size_t length = 2 * scene.memory.extent();
+	void *moved = mremap(scene.memory.buffer(), scene.memory.extent(), length, MREMAP_MAYMOVE);
+	if (moved == MAP_FAILED)
+		return false;
+	REQUIRE(moved != scene.memory.buffer() && munmap(moved, length) == 0);
+	return refill(scene.memory);
+}
+
+bool shrink_break(Scene &scene)
+{
+	char *end = scene.memory.base + scene.memory.length();
+	if (sbrk(0) != end)
+		return false;
+	REQUIRE(sbrk(scene.memory.buffer() - end) == end);
+	REQUIRE(sbrk(end - scene.memory.buffer()) == scene.memory.buffer());
+	return true;
+}
+
+template <int advice> bool advise(Scene &scene)
+{
+	return !madvise(scene.memory.buffer(), scene.memory.extent(), advice);
+}
+
+template <int advice> bool advise_raw(Scene &scene)
+{
+	return !syscall(SYS_madvise, scene.memory.buffer(), scene.memory.extent(), advice);
+}
+
+class Ring {
+public:
+	Ring() : ready_(io_uring_queue_init(2, &ring_, 0) == 0) {}
+	Ring(const Ring &) = delete;
+	~Ring()
+	{
+		if (ready_)
+			io_uring_queue_exit(&ring_);
+	}
+
+	bool advise(void *addr, size_t length, int advice)
+	{
+		if (!ready_)
+			return false;
+		io_uring_prep_madvise(io_uring_get_sqe(&ring_), addr, static_cast<off_t>(length),
+				      advice);
+		REQUIRE(io_uring_submit(&ring_) == 1);
+		io_uring_cqe *completion = nullptr;
+		while (const int error = io_uring_wait_cqe(&ring_, &completion))
+			REQUIRE(error == -EINTR);
+		const bool done = completion->res == 0;
+		io_uring_cqe_seen(&ring_, completion);
+		return done;
+	}
+
+private:
+	io_uring ring_{};
+	const bool ready_;
+};
+
+// One for all cells, because making and ending a ring maps and unmaps memory.
+Ring &ring()
+{
+	static Ring shared;
+	return shared;
+}
+
+template <int advice> bool advise_by_ring(Scene &scene)
+{
+	return ring().advise(scene.memory.buffer(), scene.memory.extent(), advice);
+}
+
+void write_and_lock(Scene &scene)
+{
+	write_buffer(scene);
+	// The sanitizers turn libc's mlock into nothing.
+	REQUIRE(syscall(SYS_mlock, scene.memory.buffer(), buffer_length) == 0);
+}
+
+bool guard(Scene &scene)
+{
+	if (!advise<guard_install>(scene))
+		return false;
+	REQUIRE(advise<guard_remove>(scene));
+	return true;
+}
+
+bool attach_over(Scene &scene)
+{
+	return !attach_segment(scene.memory.buffer(), scene.memory.extent(), SHM_REMAP);
+}
+
+bool detach(Scene &scene)
+{
+	return !shmdt(scene.memory.base) && refill(scene.memory);
+}
+
+bool remap_pages(Scene &scene)
+{
+	return !remap_file_pages(scene.memory.buffer(), scene.memory.extent(), 0, 0, 0);
+}
+
+bool truncate_file(Scene &scene)
+{
+	const int fd = scene.memory.file.get();
+	if (ftruncate(fd, static_cast<off_t>(scene.memory.unit)))
+		return false;
+	REQUIRE(ftruncate(fd, static_cast<off_t>(scene.memory.length())) == 0);
+	return true;
+}
+
+bool punch_hole(Scene &scene)
+{
+	return !fallocate(scene.memory.file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			  static_cast<off_t>(scene.memory.unit),
+			  static_cast<off_t>(scene.memory.extent()));
+}
+
+// The other process is forked before the first registration: a cache that empties itself at every
+// fork must not pass for one that saw the change.
+template <bool (*change)(Scene &)> void start_other(Scene &scene)
+{
+	if (scene.memory.file) {
+		scene.child.emplace([&] {
+			raise(SIGSTOP);
+			return change(scene) ? 0 : 1;
+		});
+	}
+	write_buffer(scene);
+}
+
+bool let_other_run(Scene &scene)
+{
+	if (!scene.child)
+		return false;
+	scene.child->resume();
+	const int status = scene.child->wait();
+	REQUIRE(status <= 1);
+	return status == 0;
+}
+
+bool protect_and_restore(void *at, size_t length)
+{
+	if (mprotect(at, length, PROT_NONE))
+		return false;
+	REQUIRE(mprotect(at, length, read_write) == 0);
+	return true;
+}
+
+bool protect(Scene &scene)
+{
+	return protect_and_restore(scene.memory.buffer(), scene.memory.extent());
+}
+
+// The balancer cannot be made to visit a range. It protects pages, as mprotect does, and then this.
+bool migrate(Scene &scene)
+{
+	void *at = scene.memory.buffer();
+	int status = 0;
+	for (const int node : {0, 1})
+		if (syscall(SYS_move_pages, 0, 1, &at, &node, &status, MPOL_MF_MOVE) < 0)
+			return false;
+	return true;
+}
+
+void share_with_child(Scene &scene)
+{
+	write_buffer(scene);
+	scene.child.emplace(pause);
+}
+
+bool fork_and_write(Scene &scene)
+{
+	scene.child.emplace(pause);
+	write_buffer(scene);
+	return true;
+}
+
+void read_buffer(Scene &scene)
+{
+	for (size_t offset = 0; offset < buffer_length; offset += page)
+		REQUIRE(*static_cast<volatile char *>(scene.memory.buffer() + offset) == 0);
+}
+
+// For the rows in which the first registration is itself the change.
+bool nothing(Scene &)
+{
+	return true;
+}
+
+// The buffer's pages are equal, so KSM tries to merge them.
+bool merge(Scene &scene)
+{
+	if (!in_guest() || madvise(scene.memory.buffer(), buffer_length, MADV_MERGEABLE))
+		return false;
+	await_ksm();
+	return true;
+}
+
+bool compact(Scene &)
+{
+	if (in_guest())
+		compact_memory();
+	return in_guest();
+}
+
+void write_with_neighbour(Scene &scene)
+{
+	test::stamp(scene.memory.buffer(), buffer_length + page);
+}
+
+constexpr auto all = std::to_array<Change>({
+	{"munmap", Effect::maps_anonymous, unmap},
+	{"raw munmap", Effect::maps_anonymous, unmap_raw},
+	{"MAP_FIXED", Effect::maps_anonymous, map_fixed},
+	{"mremap shrink", Effect::maps_anonymous, shrink},
+	{"mremap onto", Effect::maps_anonymous, move_onto},
+	{"mremap move", Effect::maps_anonymous, move_away<0>},
+	{"mremap grow", Effect::maps_anonymous, grow},
+	{"brk shrink", Effect::maps_anonymous, shrink_break},
+	{"MREMAP_DONTUNMAP", Effect::replaces_private, move_away<MREMAP_DONTUNMAP>},
+	{"MADV_DONTNEED", Effect::replaces_private, advise<MADV_DONTNEED>},
+	{"raw MADV_DONTNEED", Effect::replaces_private, advise_raw<MADV_DONTNEED>},
+	{"io_uring MADV_DONTNEED", Effect::replaces_private, advise_by_ring<MADV_DONTNEED>},
+	{"MADV_DONTNEED_LOCKED", Effect::replaces_private, advise<dontneed_locked>, write_and_lock},
+	{"io_uring MADV_DONTNEED_LOCKED", Effect::replaces_private, advise_by_ring<dontneed_locked>,
+	 write_and_lock},
+	{"MADV_REMOVE", Effect::replaces_shared, advise<MADV_REMOVE>},
+	{"io_uring MADV_REMOVE", Effect::replaces_shared, advise_by_ring<MADV_REMOVE>},
+	{"SHM_REMAP", Effect::maps_segment, attach_over},
+	{"shmdt", Effect::maps_anonymous, detach},
+	{"remap_file_pages", Effect::replaces_shared, remap_pages},
+	{"truncate", Effect::replaces_all, truncate_file},
+	{"truncate by another process", Effect::replaces_all, let_other_run,
+	 start_other<truncate_file>},
+	{"hole punch", Effect::replaces_shared, punch_hole},
+	{"hole punch by another process", Effect::replaces_shared, let_other_run,
+	 start_other<punch_hole>},
+	{"MADV_GUARD_INSTALL", Effect::replaces_private, guard},
+	{"MADV_FREE", Effect::none, advise<MADV_FREE>},
+	{"mprotect", Effect::none, protect},
+	{"NUMA migration", Effect::none, migrate},
+	{"fork then write", Effect::none, fork_and_write},
+	{"pinning unwritten pages", Effect::none, nothing, read_buffer},
+	{"pinning fork-shared pages", Effect::none, nothing, share_with_child},
+	{"KSM", Effect::none, merge},
+	{"page-out", Effect::none, advise<MADV_PAGEOUT>},
+	{"compaction", Effect::none, compact},
+	{"neighbour's munmap", Effect::none,
+	 [](Scene &scene) { return !munmap(scene.memory.neighbour(), page); },
+	 write_with_neighbour},
+	{"neighbour's mprotect", Effect::none,
+	 [](Scene &scene) { return protect_and_restore(scene.memory.neighbour(), page); },
+	 write_with_neighbour},
+	{"neighbour's MAP_FIXED", Effect::none,
+	 [](Scene &scene) { return map_over(scene.memory.neighbour(), page); },
+	 write_with_neighbour},
+});
+
+} // namespace
+
+void write_buffer(Scene &scene)
+{
+	test::stamp(scene.memory.buffer(), buffer_length);
+}
+
+std::span<const Change> changes()
+{
+	return all;
+}
+
+bool replaces_pages(const Change &change, const Kind &kind)
+{
+	if (change.effect == Effect::replaces_private)
+		return kind.backing != Backing::shared;
+	if (change.effect == Effect::replaces_shared)
+		return kind.backing == Backing::shared;
+	return change.effect != Effect::none;
+}
+
+Backing backing_after(const Change &change, const Kind &kind)
+{
+	if (change.effect == Effect::maps_anonymous)
+		return Backing::anonymous;
+	return change.effect == Effect::maps_segment ? Backing::shared : kind.backing;
+}
+
+} // namespace matrix

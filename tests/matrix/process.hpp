@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#pragma once
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <utility>
+
+#include "tests/support/harness.hpp"
+
+namespace matrix {
+
+// A forked process that exits with what body returns, and does not outlive its owner.
+class Child {
+public:
+	explicit Child(const std::function<int()> &body)
+	{
+		std::fflush(nullptr);
+		pid_ = fork();
+		REQUIRE(pid_ >= 0);
+		if (pid_ > 0)
+			return;
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		// cmocka would catch a crash and carry on with the parent's tests.
+		for (const int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS})
+			std::signal(number, SIG_DFL);
+		const int status = body();
+		std::fflush(nullptr);
+		_exit(status);
+	}
+	Child(const Child &) = delete;
+	~Child()
+	{
+		if (pid_ > 0 && kill(pid_, SIGKILL) == 0)
+			wait();
+	}
+
+	// Waits until it has stopped itself, and lets it go on.
+	void resume() const
+	{
+		int status = 0;
+		REQUIRE(waitpid(pid_, &status, WUNTRACED) == pid_ && WIFSTOPPED(status));
+		REQUIRE(kill(pid_, SIGCONT) == 0);
+	}
+
+	// The exit status, as a shell gives it.
+	int wait()
+	{
+		int status = 0;
+		REQUIRE(waitpid(std::exchange(pid_, 0), &status, 0) > 0);
+		return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+	}
+
+private:
+	pid_t pid_ = 0;
+};
+
+} // namespace matrix
