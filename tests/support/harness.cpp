@@ -1,13 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <fnmatch.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <chrono>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <thread>
 #include <vector>
 
 #include "harness.hpp"
@@ -36,55 +31,6 @@ void run_case(void **state)
 bool add(std::string name, std::function<void()> body)
 {
 	cases().push_back({std::move(name), std::move(body)});
-	return true;
-}
-
-void cannot_run(const std::string &why)
-{
-	std::printf("cannot run here: %s\n", why.c_str());
-	std::fflush(stdout);
-	_exit(77);
-}
-
-void die(const char *condition, const char *file, int line)
-{
-	std::fprintf(stderr, "%s:%d: failed: %s (errno %d)\n", file, line, condition, errno);
-	std::abort();
-}
-
-void in_child(const std::function<void()> &body)
-{
-	std::fflush(nullptr);
-	const pid_t child = fork();
-	assert_true(child >= 0);
-	if (child == 0) {
-		// cmocka would catch a crash and carry on with the parent's tests.
-		for (const int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS})
-			std::signal(number, SIG_DFL);
-		body();
-		std::fflush(nullptr);
-		_exit(0);
-	}
-	expect_success(child);
-}
-
-void expect_success(pid_t child)
-{
-	int status = 0;
-	assert_int_equal(waitpid(child, &status, __WALL), child);
-	if (WIFEXITED(status) && WEXITSTATUS(status) == 77)
-		cannot_run("see above");
-	assert_int_equal(status, 0);
-}
-
-bool eventually(const std::function<bool()> &condition)
-{
-	const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
-	while (!condition()) {
-		if (std::chrono::steady_clock::now() > deadline)
-			return false;
-		std::this_thread::sleep_for(std::chrono::milliseconds(1));
-	}
 	return true;
 }
 
