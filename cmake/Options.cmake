@@ -13,6 +13,8 @@ if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   endif()
 endif()
 
+set(VEXT_BUILD_TOOL AUTO CACHE STRING
+  "Build the vext command: ON, OFF, or AUTO for when CLI11 and nlohmann-json are there")
 option(VEXT_BUILD_EXAMPLES "Build the examples, which need librdmacm" ${VEXT_BUILD_TESTS})
 option(VEXT_BUILD_PEER_MATRIX "Build the coverage matrix for UCX and libfabric" OFF)
 option(VEXT_BUILD_BENCH "Build the benchmarks, which need the tests, UCX and Google Benchmark" OFF)

@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+find_path(CLI11_INCLUDE_DIR CLI/App.hpp)
+find_path(NLOHMANN_JSON_INCLUDE_DIR nlohmann/json.hpp)
+if(NOT CLI11_INCLUDE_DIR OR NOT NLOHMANN_JSON_INCLUDE_DIR)
+  if(VEXT_BUILD_TOOL STREQUAL "AUTO" AND NOT VEXT_BUILD_TESTS)
+    message(STATUS "Not building the vext command: it needs the headers of CLI11 and nlohmann-json")
+    return()
+  endif()
+  message(FATAL_ERROR "The vext command needs the headers of CLI11 and nlohmann-json. "
+    "Install them, or leave it out with -DVEXT_BUILD_TOOL=OFF.")
+endif()
+
+# The subcommands appear in --help in this order.
+add_executable(vext
+  json.cpp
+  main.cpp
+  text.cpp
+
+  list.cpp
+)
+target_compile_definitions(vext PRIVATE VEXT_VERSION="${PROJECT_VERSION}")
+target_include_directories(vext PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(vext SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${NLOHMANN_JSON_INCLUDE_DIR})
+target_link_libraries(vext PRIVATE ibverbs-ext)
+add_dependencies(vext vext-mmu-notify vext-mr-cache)
+
+# Distributions forbid a run path to a folder that the dynamic linker searches anyway.
+if(NOT CMAKE_INSTALL_FULL_LIBDIR IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  if(IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}")
+    set_property(TARGET vext APPEND PROPERTY INSTALL_RPATH "${CMAKE_INSTALL_LIBDIR}")
+  else()
+    set_property(TARGET vext APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+  endif()
+endif()
+install(TARGETS vext RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
