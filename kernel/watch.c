@@ -5,6 +5,7 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "depth.h"
 #include "ordinary.h"
 #include "quota.h"
 #include "watch.h"
@@ -17,6 +18,7 @@ struct umn_watch {
 	struct umn_watch_set *set;
 	struct rb_node node;
 	struct umn_slot slot;
+	struct umn_layer layer;
 };
 
 static struct kmem_cache *umn_watch_cache;
@@ -90,13 +92,18 @@ static struct umn_watch *umn_watch_create(struct umn_watch_set *set, u64 cookie,
 	watch->set = set;
 	umn_slot_init(&watch->slot, cookie, range);
 
+	if (!umn_depth_add(set->depth, &watch->layer, range.start, range.end)) {
+		ret = -ENOSPC;
+		goto free;
+	}
+
 	ret = mmu_interval_notifier_insert(&watch->notifier, set->mm, range.start,
 					   range.end - range.start, &umn_watch_ops);
 	if (ret) {
 		/* An mm's first notifier gives way to any signal, which callers do not expect. */
 		if (ret == -EINTR)
 			ret = -ERESTARTNOINTR;
-		goto free;
+		goto remove_layer;
 	}
 
 	/*
@@ -107,6 +114,8 @@ static struct umn_watch *umn_watch_create(struct umn_watch_set *set, u64 cookie,
 	mmu_interval_read_begin(&watch->notifier);
 	return watch;
 
+remove_layer:
+	umn_depth_remove(set->depth, &watch->layer);
 free:
 	kmem_cache_free(umn_watch_cache, watch);
 uncharge:
@@ -118,6 +127,7 @@ uncharge:
 static void umn_watch_destroy(struct umn_watch *watch)
 {
 	mmu_interval_notifier_remove(&watch->notifier);
+	umn_depth_remove(watch->set->depth, &watch->layer);
 	umn_quota_uncharge(watch->set->quota);
 	kmem_cache_free(umn_watch_cache, watch);
 }
@@ -200,6 +210,11 @@ int umn_watch_set_init(struct umn_watch_set *set, struct umn_queue *queue)
 	set->quota = umn_quota_get(current_uid());
 	if (!set->quota)
 		return -ENOMEM;
+	set->depth = umn_depth_get(current->mm);
+	if (!set->depth) {
+		umn_quota_put(set->quota);
+		return -ENOMEM;
+	}
 
 	set->mm = current->mm;
 	mmgrab(set->mm);
@@ -245,6 +260,7 @@ void umn_watch_set_destroy(struct umn_watch_set *set)
 	}
 
 	mutex_destroy(&set->lock);
+	umn_depth_put(set->depth);
 	mmdrop(set->mm);
 	umn_quota_put(set->quota);
 }

@@ -9,6 +9,7 @@
 #include "queue.h"
 
 struct mm_struct;
+struct umn_depth;
 struct umn_quota;
 
 struct umn_watch_set {
@@ -18,6 +19,7 @@ struct umn_watch_set {
 	 */
 	struct mm_struct *mm;
 	struct umn_quota *quota;
+	struct umn_depth *depth;
 	struct umn_queue *queue;
 
 	/*
