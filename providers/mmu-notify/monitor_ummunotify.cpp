@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+#include <atomic>
+
 #include <linux/ummunotify.h>
 
 #include "monitor.hpp"
@@ -36,8 +38,10 @@ public:
 		request.end = watch.range().end;
 		request.user_cookie = cookie_of(watch);
 		request.flags = UMMUNOTIFY_REGISTER_ORDINARY;
+		registered_++;
 		if (ioctl(device_.get(), UMMUNOTIFY_REGISTER_REGION, &request) == 0)
 			return VEXT_MMU_REFUSED_NOTHING;
+		registered_--;
 		switch (errno) {
 		case EFAULT:
 		case EINVAL: // beyond the user's address space
@@ -52,8 +56,10 @@ public:
 	void disarm(Watch &watch) override
 	{
 		const uint64_t cookie = cookie_of(watch);
-		if (ioctl(device_.get(), UMMUNOTIFY_UNREGISTER_REGION, &cookie) == 0)
+		if (ioctl(device_.get(), UMMUNOTIFY_UNREGISTER_REGION, &cookie) == 0) {
+			registered_--;
 			return;
+		}
 		// The kernel may yet name this watch, which is about to be freed.
 		const std::lock_guard guard(lock);
 		broken_ = true;
@@ -66,8 +72,11 @@ public:
 		if (now == pulled_)
 			return now;
 		pulled_ = now;
-		while (!broken_ && read_batch()) {
-		}
+		// Fired watches queue again, so the queue may never empty. But it is in order, with
+		// one place for each watch: this many events include all that were there at `now`.
+		size_t owed = registered_ + 1;
+		while (!broken_ && owed)
+			owed = read_batch(owed);
 		if (broken_)
 			for (Mailbox &mailbox : mailboxes)
 				mailbox.fire_all();
@@ -82,24 +91,25 @@ private:
 		return reinterpret_cast<uintptr_t>(&watch);
 	}
 
-	// False once the kernel's queue has been seen empty.
-	bool read_batch()
+	// Returns how many events are still owed: none once the kernel has said that it has no
+	// more.
+	size_t read_batch(size_t owed)
 	{
 		std::array<ummunotify_event, 64> events;
 		const ssize_t bytes = device_.read(events.data(), sizeof(events));
 		if (bytes <= 0) {
 			const int error = bytes ? errno : EIO;
 			broken_ = error != EAGAIN && error != EINTR;
-			return error == EINTR;
+			return error == EINTR ? owed : 0;
 		}
-		bool more = true;
 		for (size_t i = 0; i < static_cast<size_t>(bytes) / sizeof(events[0]); i++) {
 			const ummunotify_event &event = events[i];
-			more = event.type != UMMUNOTIFY_EVENT_TYPE_LAST;
-			if (!more) {
+			if (event.type == UMMUNOTIFY_EVENT_TYPE_LAST) {
 				pulled_ = event.user_cookie_counter;
-				continue;
+				return 0;
 			}
+			if (owed)
+				owed--;
 			auto &watch = *reinterpret_cast<Watch *>(
 				static_cast<uintptr_t>(event.user_cookie_counter));
 			const Range changed{static_cast<uintptr_t>(event.hint_start),
@@ -107,11 +117,12 @@ private:
 			if (!watch.fired())
 				watch.mailbox->fire(watch, changed, VEXT_MMU_EVENT_CHANGED);
 		}
-		return more;
+		return owed;
 	}
 
 	Fd device_;
 	Mapping counter_;
+	std::atomic<size_t> registered_{0}; // never less than the kernel has
 	// Guarded by the lock.
 	uint64_t pulled_ = 0;
 	bool broken_ = false; // events cannot be read, so any one of them means every watch

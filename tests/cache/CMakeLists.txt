@@ -8,3 +8,7 @@ target_link_libraries(test-cache-verbs PRIVATE vext-test-support)
 foreach(monitor ummunotify userfaultfd)
   vext_guest_test(cache-verbs/${monitor} ENV VEXT_MONITOR=${monitor} COMMAND test-cache-verbs)
 endforeach()
+
+vext_test_program(test-cache-neighbours neighbours.cpp)
+target_link_libraries(test-cache-neighbours PRIVATE vext-test-support)
+vext_guest_test(cache-neighbours ENV VEXT_MONITOR=ummunotify COMMAND test-cache-neighbours)
