@@ -12,7 +12,7 @@
 #include "queue.h"
 #include "watch.h"
 
-#define UMN_FEATURES UMMUNOTIFY_FEATURE_REGISTER_FLAGS
+#define UMN_FEATURES (UMMUNOTIFY_FEATURE_REGISTER_FLAGS | UMMUNOTIFY_FEATURE_SEAL)
 #define UMN_FEATURES_UNSETTLED (-1)
 #define UMN_REGISTER_FLAGS UMMUNOTIFY_REGISTER_ORDINARY
 
@@ -87,11 +87,13 @@ static ssize_t umn_copy_events(struct umn_file *umn, struct iov_iter *to)
 	const size_t size = sizeof(struct ummunotify_event);
 	struct umn_delivery delivery;
 	ssize_t ret = 0;
+	u64 began;
 
 	if (mutex_lock_killable(&umn->watches.lock))
 		return -EINTR;
 
-	while (iov_iter_count(to) >= size && umn_queue_take(&umn->queue, &delivery)) {
+	began = umn_queue_now(&umn->queue);
+	while (iov_iter_count(to) >= size && umn_watch_take(&umn->watches, began, &delivery)) {
 		size_t copied = copy_to_iter(&delivery.event, size, to);
 
 		if (copied != size) {
@@ -217,6 +219,19 @@ static int umn_unregister_region(struct umn_file *umn, const void __user *arg)
 	return umn_watch_unregister(&umn->watches, cookie);
 }
 
+static int umn_seal_region(struct umn_file *umn, const void __user *arg)
+{
+	int features = atomic_read(&umn->features);
+	u64 cookie;
+
+	/* Without the feature this is an unknown call, and like those settles nothing. */
+	if (features == UMN_FEATURES_UNSETTLED || !(features & UMMUNOTIFY_FEATURE_SEAL))
+		return -ENOTTY;
+	if (copy_from_user(&cookie, arg, sizeof(cookie)))
+		return -EFAULT;
+	return umn_watch_seal(&umn->watches, cookie);
+}
+
 static long umn_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
 	struct umn_file *umn = file->private_data;
@@ -229,6 +244,8 @@ static long umn_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		return umn_admit(umn) ? umn_register_region(umn, user_arg) : -EPERM;
 	case UMMUNOTIFY_UNREGISTER_REGION:
 		return umn_admit(umn) ? umn_unregister_region(umn, user_arg) : -EPERM;
+	case UMMUNOTIFY_SEAL_REGION:
+		return umn_is_owner(umn) ? umn_seal_region(umn, user_arg) : -EPERM;
 	default:
 		return umn_is_owner(umn) ? -ENOTTY : -EPERM;
 	}

@@ -64,8 +64,10 @@ static bool umn_queue_publish(struct umn_queue *queue, struct umn_slot *slot)
 	if (!slot->attached || umn_range_empty(slot->changed))
 		return false;
 
-	if (fresh)
+	if (fresh) {
+		slot->queued_after = queue->counter.value;
 		list_add_tail(&slot->link, &queue->slots);
+	}
 	umn_counter_raise(&queue->counter);
 	return fresh;
 }
@@ -93,7 +95,8 @@ void umn_queue_detach(struct umn_queue *queue, struct umn_slot *slot)
 	spin_unlock(&queue->lock);
 }
 
-void umn_queue_post(struct umn_queue *queue, struct umn_slot *slot, struct umn_range changed)
+void umn_queue_post(struct umn_queue *queue, struct umn_slot *slot, struct umn_range changed,
+		    bool may_be_harmless)
 {
 	bool wake;
 
@@ -103,12 +106,44 @@ void umn_queue_post(struct umn_queue *queue, struct umn_slot *slot, struct umn_r
 		return;
 
 	spin_lock(&queue->lock);
+	if (slot->state != UMN_SLOT_SEALED || !may_be_harmless)
+		slot->state = UMN_SLOT_FIRED;
 	umn_slot_merge(slot, changed, true);
 	wake = umn_queue_publish(queue, slot);
 	spin_unlock(&queue->lock);
 
 	if (wake)
 		umn_queue_wake(queue);
+}
+
+/* Fails if anything was ever posted to the slot, or if it is sealed already. */
+bool umn_queue_seal(struct umn_queue *queue, struct umn_slot *slot)
+{
+	bool untouched;
+
+	spin_lock(&queue->lock);
+	untouched = slot->state == UMN_SLOT_UNTOUCHED;
+	if (untouched)
+		slot->state = UMN_SLOT_SEALED;
+	spin_unlock(&queue->lock);
+	return untouched;
+}
+
+void umn_queue_unseal(struct umn_queue *queue, struct umn_slot *slot)
+{
+	spin_lock(&queue->lock);
+	slot->state = UMN_SLOT_FIRED;
+	spin_unlock(&queue->lock);
+}
+
+u64 umn_queue_now(struct umn_queue *queue)
+{
+	u64 now;
+
+	spin_lock(&queue->lock);
+	now = queue->counter.value;
+	spin_unlock(&queue->lock);
+	return now;
 }
 
 bool umn_queue_readable(struct umn_queue *queue)
@@ -121,16 +156,29 @@ bool umn_queue_readable(struct umn_queue *queue)
 	return readable;
 }
 
-bool umn_queue_take(struct umn_queue *queue, struct umn_delivery *delivery)
+/*
+ * Dropped events fill no buffer, so a read could chase sealed slots for ever.
+ * It passes the counter's value when it began, and gets a LAST in front of a
+ * sealed slot that was queued since.
+ */
+bool umn_queue_take(struct umn_queue *queue, u64 began, struct umn_delivery *delivery)
 {
 	struct ummunotify_event *event = &delivery->event;
 	struct umn_slot *slot;
 	bool taken = true;
+	u64 last;
 
 	memset(delivery, 0, sizeof(*delivery));
 
 	spin_lock(&queue->lock);
 	slot = list_first_entry_or_null(&queue->slots, struct umn_slot, link);
+	last = queue->counter.value;
+	if (slot && slot->state == UMN_SLOT_SEALED && slot->queued_after >= began &&
+	    slot->queued_after > queue->reported) {
+		last = slot->queued_after;
+		slot = NULL;
+	}
+
 	if (slot) {
 		event->type = UMMUNOTIFY_EVENT_TYPE_INVAL;
 		event->flags = slot->exact ? UMMUNOTIFY_EVENT_FLAG_HINT : 0;
@@ -138,13 +186,14 @@ bool umn_queue_take(struct umn_queue *queue, struct umn_delivery *delivery)
 		event->hint_end = slot->changed.end;
 		event->user_cookie_counter = slot->cookie;
 		delivery->slot = slot;
+		delivery->sealed = slot->state == UMN_SLOT_SEALED;
 		slot->changed = (struct umn_range){};
 		list_del_init(&slot->link);
-	} else if (queue->reported != queue->counter.value) {
+	} else if (queue->reported != last) {
 		event->type = UMMUNOTIFY_EVENT_TYPE_LAST;
-		event->user_cookie_counter = queue->counter.value;
+		event->user_cookie_counter = last;
 		delivery->reported_before = queue->reported;
-		queue->reported = queue->counter.value;
+		queue->reported = last;
 	} else {
 		taken = false;
 	}

@@ -4,6 +4,8 @@
 #define UMN_QUEUE_H
 
 #include <linux/list.h>
+#include <linux/mm.h>
+#include <linux/pfn.h>
 #include <linux/spinlock.h>
 #include <linux/ummunotify.h>
 #include <linux/wait.h>
@@ -17,12 +19,25 @@ struct umn_range {
 	unsigned long end; /* exclusive */
 };
 
+static inline unsigned long umn_range_pages(struct umn_range range)
+{
+	return PFN_UP(range.end) - PFN_DOWN(range.start);
+}
+
+enum umn_slot_state {
+	UMN_SLOT_UNTOUCHED,
+	UMN_SLOT_SEALED, /* nothing was posted before the seal, and since only what may be harmless */
+	UMN_SLOT_FIRED,
+};
+
 /* cookie and watched never change. The queue's lock guards the rest. */
 struct umn_slot {
 	u64 cookie;
 	struct umn_range watched;
 	struct umn_range changed; /* empty: nothing to report */
 	struct list_head link;
+	u64 queued_after; /* the counter before the slot joined the queue */
+	enum umn_slot_state state;
 	bool exact;    /* changed is one run of changes, not the whole range for want of better */
 	bool attached; /* changes are reported; otherwise they are only remembered */
 };
@@ -47,6 +62,7 @@ struct umn_delivery {
 	struct ummunotify_event event;
 	struct umn_slot *slot; /* NULL for LAST */
 	u64 reported_before;
+	bool sealed; /* the event may be harmless */
 };
 
 int umn_queue_init(struct umn_queue *queue);
@@ -55,12 +71,16 @@ void umn_queue_destroy(struct umn_queue *queue);
 void umn_slot_init(struct umn_slot *slot, u64 cookie, struct umn_range watched);
 void umn_queue_attach(struct umn_queue *queue, struct umn_slot *slot);
 void umn_queue_detach(struct umn_queue *queue, struct umn_slot *slot);
-void umn_queue_post(struct umn_queue *queue, struct umn_slot *slot, struct umn_range changed);
+void umn_queue_post(struct umn_queue *queue, struct umn_slot *slot, struct umn_range changed,
+		    bool may_be_harmless);
+bool umn_queue_seal(struct umn_queue *queue, struct umn_slot *slot);
+void umn_queue_unseal(struct umn_queue *queue, struct umn_slot *slot);
 
 bool umn_queue_readable(struct umn_queue *queue);
+u64 umn_queue_now(struct umn_queue *queue);
 
 /* From a take to its put_back, the caller keeps out other takers and umn_queue_detach(). */
-bool umn_queue_take(struct umn_queue *queue, struct umn_delivery *delivery);
+bool umn_queue_take(struct umn_queue *queue, u64 began, struct umn_delivery *delivery);
 void umn_queue_put_back(struct umn_queue *queue, const struct umn_delivery *delivery);
 
 #endif

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <linux/atomic.h>
+#include <linux/capability.h>
 #include <linux/hashtable.h>
 #include <linux/moduleparam.h>
 #include <linux/mutex.h>
 #include <linux/refcount.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "quota.h"
@@ -17,6 +19,7 @@ struct umn_quota {
 	kuid_t uid;
 	refcount_t files;
 	atomic_long_t watches;
+	atomic_long_t pages;
 };
 
 static DEFINE_HASHTABLE(umn_quotas, 6);
@@ -65,7 +68,7 @@ void umn_quota_put(struct umn_quota *quota)
 	hash_del(&quota->link);
 	mutex_unlock(&umn_quotas_lock);
 
-	WARN_ON_ONCE(atomic_long_read(&quota->watches));
+	WARN_ON_ONCE(atomic_long_read(&quota->watches) || atomic_long_read(&quota->pages));
 	kfree(quota);
 }
 
@@ -83,4 +86,20 @@ bool umn_quota_charge(struct umn_quota *quota)
 void umn_quota_uncharge(struct umn_quota *quota)
 {
 	atomic_long_dec(&quota->watches);
+}
+
+/* The count is our own, so that a seal leaves the caller as much room for other pins as before. */
+bool umn_quota_charge_pages(struct umn_quota *quota, unsigned long count)
+{
+	unsigned long held = atomic_long_add_return(count, &quota->pages);
+
+	if (held <= rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT || capable(CAP_IPC_LOCK))
+		return true;
+	umn_quota_uncharge_pages(quota, count);
+	return false;
+}
+
+void umn_quota_uncharge_pages(struct umn_quota *quota, unsigned long count)
+{
+	atomic_long_sub(count, &quota->pages);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <linux/cred.h>
+#include <linux/jiffies.h>
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
 #include <linux/sched/mm.h>
@@ -8,10 +9,15 @@
 #include "depth.h"
 #include "ordinary.h"
 #include "quota.h"
+#include "seal.h"
 #include "watch.h"
 
 /* How many watches the last close removes before it lets others run. */
 #define UMN_TEARDOWN_BATCH 1024
+
+/* What checking seals may cost from one LAST event to the next. Past that, events are delivered. */
+#define UMN_CHECK_PAGES (1UL << 20)
+#define UMN_CHECK_JIFFIES (HZ / 4)
 
 struct umn_watch {
 	struct mmu_interval_notifier notifier;
@@ -19,6 +25,8 @@ struct umn_watch {
 	struct rb_node node;
 	struct umn_slot slot;
 	struct umn_layer layer;
+	struct umn_seal *seal;
+	u64 serial; /* tells it from an earlier watch with the same cookie */
 };
 
 static struct kmem_cache *umn_watch_cache;
@@ -58,11 +66,12 @@ static bool umn_watch_invalidate(struct mmu_interval_notifier *notifier,
 	struct umn_watch *watch = container_of(notifier, struct umn_watch, notifier);
 	struct umn_range changed = {range->start, range->end};
 
-	/* Only for mmu_interval_read_begin(). There is no read_retry to lock against. */
+	/* Only for mmu_interval_read_begin(), and before the post, so that a taker sees it. */
 	mmu_interval_set_seq(notifier, seq);
 
 	if (umn_is_reportable(range))
-		umn_queue_post(watch->set->queue, &watch->slot, changed);
+		umn_queue_post(watch->set->queue, &watch->slot, changed,
+			       range->event == MMU_NOTIFY_CLEAR);
 
 	/* The core's loop over as many as a million watches has no such point. */
 	if (mmu_notifier_range_blockable(range))
@@ -127,6 +136,7 @@ uncharge:
 static void umn_watch_destroy(struct umn_watch *watch)
 {
 	mmu_interval_notifier_remove(&watch->notifier);
+	umn_seal_destroy(watch->seal, watch->set->quota);
 	umn_depth_remove(watch->set->depth, &watch->layer);
 	umn_quota_uncharge(watch->set->quota);
 	kmem_cache_free(umn_watch_cache, watch);
@@ -159,6 +169,7 @@ static int umn_watch_set_add(struct umn_watch_set *set, struct umn_watch *watch)
 
 	if (mutex_lock_killable(&set->lock))
 		return -EINTR;
+	watch->serial = ++set->serial;
 	if (rb_find_add(&watch->node, &set->by_cookie, umn_compare_watches))
 		ret = -EINVAL;
 	else
@@ -202,6 +213,89 @@ int umn_watch_unregister(struct umn_watch_set *set, u64 cookie)
 		return -EINVAL;
 	umn_watch_destroy(umn_watch_of(node));
 	return 0;
+}
+
+/* Pinning can take long, and so is done between two looks at the watch, without the lock. */
+int umn_watch_seal(struct umn_watch_set *set, u64 cookie)
+{
+	struct umn_range range = {};
+	struct umn_seal *seal;
+	struct rb_node *node;
+	u64 serial = 0;
+	int ret = 0;
+
+	if (mutex_lock_killable(&set->lock))
+		return -EINTR;
+	node = rb_find(&cookie, &set->by_cookie, umn_compare_cookie);
+	if (node) {
+		range = umn_watch_of(node)->slot.watched;
+		serial = umn_watch_of(node)->serial;
+	}
+	mutex_unlock(&set->lock);
+	if (!node)
+		return -EINVAL;
+
+	seal = umn_seal_create(set->quota, range);
+	if (IS_ERR(seal))
+		return PTR_ERR(seal);
+
+	if (mutex_lock_killable(&set->lock)) {
+		ret = -EINTR;
+		goto out;
+	}
+	node = rb_find(&cookie, &set->by_cookie, umn_compare_cookie);
+	if (!node || umn_watch_of(node)->serial != serial)
+		ret = -EINVAL;
+	else if (!umn_queue_seal(set->queue, &umn_watch_of(node)->slot))
+		ret = -EBUSY;
+	else
+		umn_watch_of(node)->seal = seal;
+	mutex_unlock(&set->lock);
+out:
+	if (ret)
+		umn_seal_destroy(seal, set->quota);
+	return ret;
+}
+
+/*
+ * Whether the sealed pages outlived the invalidations behind this event. One
+ * that began after the take has queued the slot again, and is judged then.
+ */
+static bool umn_watch_is_intact(struct umn_watch *watch, const struct ummunotify_event *event)
+{
+	struct umn_range changed = {event->hint_start, event->hint_end};
+	struct umn_watch_set *set = watch->set;
+	unsigned long before;
+
+	if (set->pages_checked >= UMN_CHECK_PAGES || set->jiffies_waited >= UMN_CHECK_JIFFIES)
+		return false;
+	set->pages_checked += umn_range_pages(changed);
+
+	before = jiffies;
+	mmu_interval_read_begin(&watch->notifier);
+	set->jiffies_waited += jiffies - before;
+
+	return umn_seal_matches(watch->seal, changed);
+}
+
+bool umn_watch_take(struct umn_watch_set *set, u64 began, struct umn_delivery *delivery)
+{
+	lockdep_assert_held(&set->lock);
+
+	while (umn_queue_take(set->queue, began, delivery)) {
+		if (!delivery->slot) {
+			set->pages_checked = 0;
+			set->jiffies_waited = 0;
+		}
+		if (!delivery->sealed)
+			return true;
+		if (!umn_watch_is_intact(container_of(delivery->slot, struct umn_watch, slot),
+					 &delivery->event)) {
+			umn_queue_unseal(set->queue, delivery->slot);
+			return true;
+		}
+	}
+	return false;
 }
 
 /* Binds the set to the caller's address space and real user. */

@@ -23,13 +23,17 @@ struct umn_watch_set {
 	struct umn_queue *queue;
 
 	/*
-	 * Guards by_cookie, and keeps a watch alive while its event is copied
-	 * out. That copy can fault, so this comes before mmap_lock, and neither
-	 * mmap() nor a notifier callback may take it. It is never held while
-	 * waiting for an invalidation to end.
+	 * Guards what follows and the seals, and keeps a watch alive while its
+	 * event is checked and copied out. That copy can fault, so this comes
+	 * before mmap_lock, and neither mmap() nor a notifier callback may take
+	 * it. Only the check of a seal waits for an invalidation under it.
 	 */
 	struct mutex lock;
 	struct rb_root by_cookie;
+	u64 serial; /* of the latest watch */
+	/* Spent on checking seals since the latest LAST event. */
+	unsigned long pages_checked;
+	unsigned long jiffies_waited;
 };
 
 int umn_watch_cache_create(void);
@@ -41,5 +45,9 @@ void umn_watch_set_destroy(struct umn_watch_set *set);
 /* The caller must be running in set->mm. */
 int umn_watch_register(struct umn_watch_set *set, u64 cookie, struct umn_range range, u32 flags);
 int umn_watch_unregister(struct umn_watch_set *set, u64 cookie);
+int umn_watch_seal(struct umn_watch_set *set, u64 cookie);
+
+/* As umn_queue_take(), but skips events that a seal proves harmless. Needs set->lock too. */
+bool umn_watch_take(struct umn_watch_set *set, u64 began, struct umn_delivery *delivery);
 
 #endif

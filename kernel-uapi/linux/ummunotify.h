@@ -18,6 +18,8 @@
 
 /* Check flags and reserved of struct ummunotify_register_ioctl; else both are ignored. */
 #define UMMUNOTIFY_FEATURE_REGISTER_FLAGS 0x1
+/* Allow UMMUNOTIFY_SEAL_REGION. */
+#define UMMUNOTIFY_FEATURE_SEAL 0x2
 
 /* Refuse a range with a hole (EFAULT), or with device memory or PROT_NONE in it (ENODEV). */
 #define UMMUNOTIFY_REGISTER_ORDINARY 0x1
@@ -46,6 +48,13 @@ struct ummunotify_register_ioctl {
 #define UMMUNOTIFY_REGISTER_REGION _IOW(UMMUNOTIFY_MAGIC, 2, struct ummunotify_register_ioctl)
 /* Takes a pointer to the cookie. No event for the watch is delivered afterwards. */
 #define UMMUNOTIFY_UNREGISTER_REGION _IOW(UMMUNOTIFY_MAGIC, 3, __u64)
+/*
+ * Takes a pointer to the cookie of a watch that has not fired, and whose pages
+ * the caller has pinned. Until its first event, invalidations that leave those
+ * very pages mapped and writable need not be reported. They still raise the
+ * counter. The pages stay pinned until the watch is unregistered.
+ */
+#define UMMUNOTIFY_SEAL_REGION _IOW(UMMUNOTIFY_MAGIC, 4, __u64)
 
 enum {
 	/* A watched range changed. At most one is queued for each watch. */

@@ -192,6 +192,7 @@ Result<Watch *> Channel::watch(Range range, uint64_t cookie, const vext_mmu_pinn
 				return Error{error};
 			if (fork_tracking_active())
 				return refuse(VEXT_MMU_REFUSED_FORK_TRACKING);
+			monitor_->seal(*attempt);
 		}
 		if (advance(*attempt, Watch::State::armed)) {
 			if (pinner)

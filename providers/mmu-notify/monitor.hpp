@@ -28,6 +28,10 @@ public:
 	// refusal leaves nothing to disarm. Without the lock.
 	virtual vext_mmu_refusal arm(Watch &watch) = 0;
 
+	// Says that the watch's pages are now pinned, so that events which leave them in place may
+	// be withheld. It cannot fail: at worst they are reported. Without the lock.
+	virtual void seal(Watch &) {}
+
 	// Without the lock. Once the caller has then had the lock, nothing refers to the watch.
 	virtual void disarm(Watch &watch) = 0;
 

@@ -19,8 +19,8 @@ constexpr const char *device_path = "/dev/ummunotify";
 
 class UmmunotifyMonitor final : public Monitor {
 public:
-	UmmunotifyMonitor(Fd device, Mapping counter)
-		: device_(std::move(device)), counter_(std::move(counter))
+	UmmunotifyMonitor(Fd device, Mapping counter, bool can_seal)
+		: device_(std::move(device)), counter_(std::move(counter)), can_seal_(can_seal)
 	{
 	}
 
@@ -51,6 +51,13 @@ public:
 		default:
 			return VEXT_MMU_REFUSED_RESOURCES;
 		}
+	}
+
+	void seal(Watch &watch) override
+	{
+		const uint64_t cookie = cookie_of(watch);
+		if (can_seal_)
+			ioctl(device_.get(), UMMUNOTIFY_SEAL_REGION, &cookie);
 	}
 
 	void disarm(Watch &watch) override
@@ -122,6 +129,7 @@ private:
 
 	Fd device_;
 	Mapping counter_;
+	const bool can_seal_;
 	std::atomic<size_t> registered_{0}; // never less than the kernel has
 	// Guarded by the lock.
 	uint64_t pulled_ = 0;
@@ -138,7 +146,7 @@ Result<std::unique_ptr<Monitor>> start_ummunotify_monitor()
 						       ? "the module is not loaded: /dev/ummunotify"
 						       : "cannot open /dev/ummunotify");
 
-	uint32_t features = UMMUNOTIFY_FEATURE_REGISTER_FLAGS;
+	uint32_t features = UMMUNOTIFY_FEATURE_REGISTER_FLAGS | UMMUNOTIFY_FEATURE_SEAL;
 	if (ioctl(device->get(), UMMUNOTIFY_EXCHANGE_FEATURES, &features))
 		return explain(last_error(), "cannot exchange features with /dev/ummunotify");
 	if (!(features & UMMUNOTIFY_FEATURE_REGISTER_FLAGS))
@@ -147,7 +155,8 @@ Result<std::unique_ptr<Monitor>> start_ummunotify_monitor()
 	auto counter = Mapping::create(page_size(), PROT_READ, MAP_SHARED, device->get());
 	if (!counter)
 		return explain(counter.error(), "cannot map the counter of /dev/ummunotify");
-	return {std::make_unique<UmmunotifyMonitor>(std::move(*device), std::move(*counter))};
+	return {std::make_unique<UmmunotifyMonitor>(std::move(*device), std::move(*counter),
+						    features & UMMUNOTIFY_FEATURE_SEAL)};
 }
 
 } // namespace vext::mmu

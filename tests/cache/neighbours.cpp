@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include <array>
+#include <thread>
 
 #include "tests/support/cache.hpp"
 #include "tests/support/harness.hpp"
@@ -42,4 +43,57 @@ TEST(reading_events_ends_although_fired_watches_keep_firing)
 	assert_int_equal(stored, count);
 	assert_int_equal(seen, on_entry);
 	assert_int_equal(ops.destroy_channel(channel), 0);
+}
+
+namespace {
+
+constexpr size_t length = 65536;
+// The kernel widens the event of a split only in a mapping that has room for a huge page there.
+constexpr size_t area_length = 2 * mebibyte;
+
+void map_over(char *addr)
+{
+	REQUIRE(mmap(addr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+		     -1, 0) == addr);
+}
+
+} // namespace
+
+TEST(an_entry_outlives_changes_to_its_neighbour)
+{
+	const std::function<void(char *)> changes[] = {
+		[](char *addr) { REQUIRE(!munmap(addr, length)); },
+		[](char *addr) { REQUIRE(!mprotect(addr, length, PROT_READ)); }, map_over};
+	for (const auto &change : changes) {
+		Pins pins;
+		Cache cache(pins);
+		const Buffer area(area_length);
+		assert_true(cache.fresh(area.addr(), length));
+		change(area.addr() + length);
+		assert_true(cache.fresh(area.addr(), length));
+		assert_int_equal(cache.stats().hits, 1);
+
+		assert_int_equal(madvise(area.addr(5), page, MADV_DONTNEED), 0);
+		assert_true(cache.fresh(area.addr(), length));
+		assert_int_equal(cache.stats().hits, 1);
+	}
+}
+
+TEST(a_discard_is_not_lost_among_a_neighbours_events)
+{
+	Pins pins;
+	Cache cache(pins);
+	const Buffer area(area_length);
+	const std::jthread neighbour([&](const std::stop_token &stop) {
+		while (!stop.stop_requested()) {
+			map_over(area.addr() + length);
+			std::this_thread::sleep_for(std::chrono::microseconds(500));
+		}
+	});
+	for (size_t round = 0; round < 300; round++) {
+		if (round % 3 == 0)
+			REQUIRE(!madvise(area.addr(round % (length / page)), page, MADV_DONTNEED));
+		REQUIRE(cache.fresh(area.addr(), length));
+	}
+	REQUIRE(cache.stats().hits > 0);
 }

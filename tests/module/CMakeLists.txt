@@ -9,7 +9,7 @@ target_link_libraries(module-inherited PRIVATE module-test-support)
 # Few programs, because each run in the guest loads and unloads the module.
 vext_test_program(module-behaviour
   interface.cpp changes.cpp ordinary.cpp bad_input.cpp ownership.cpp resources.cpp
-  depth.cpp)
+  depth.cpp seal.cpp)
 target_link_libraries(module-behaviour PRIVATE module-test-support PkgConfig::URING)
 target_compile_definitions(module-behaviour PRIVATE
   INHERITED_PROGRAM="$<TARGET_FILE:module-inherited>")

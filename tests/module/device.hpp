@@ -20,6 +20,7 @@ public:
 	enum Features : uint32_t {
 		legacy = 0,
 		with_flags = UMMUNOTIFY_FEATURE_REGISTER_FLAGS,
+		with_seals = with_flags | UMMUNOTIFY_FEATURE_SEAL,
 	};
 
 	// Opens the device and does nothing else with it, unless there are features to agree on.
@@ -32,6 +33,7 @@ public:
 	int watch(const void *start, size_t length, uint64_t cookie, uint32_t flags = 0) const;
 	int watch(const Pages &pages, uint64_t cookie, uint32_t flags = 0) const;
 	int unwatch(uint64_t cookie) const;
+	int seal(uint64_t cookie) const { return call(UMMUNOTIFY_SEAL_REGION, &cookie); }
 
 	// What poll reports right now.
 	int polled() const;

@@ -16,6 +16,7 @@ inline void expect_refusal(const Device &device)
 	REQUIRE(device.exchange(features) == EPERM);
 	REQUIRE(device.watch(pages, 2) == EPERM);
 	REQUIRE(device.unwatch(1) == EPERM);
+	REQUIRE(device.seal(1) == EPERM);
 	REQUIRE(error_of(read(device.fd(), &event, event_size)) == EPERM);
 	REQUIRE(error_of(mmap(nullptr, page, PROT_READ, MAP_SHARED, device.fd(), 0)) == EPERM);
 	REQUIRE(device.polled() == POLLERR);

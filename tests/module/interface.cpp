@@ -17,6 +17,7 @@ using Cookies = std::vector<uint64_t>;
 static_assert(UMMUNOTIFY_EXCHANGE_FEATURES == _IOWR('U', 1, uint32_t));
 static_assert(UMMUNOTIFY_REGISTER_REGION == _IOW('U', 2, char[32]));
 static_assert(UMMUNOTIFY_UNREGISTER_REGION == _IOW('U', 3, uint64_t));
+static_assert(UMMUNOTIFY_SEAL_REGION == _IOW('U', 4, uint64_t));
 static_assert(UMMUNOTIFY_EVENT_TYPE_INVAL == 0 && UMMUNOTIFY_EVENT_TYPE_LAST == 1);
 static_assert(UMMUNOTIFY_EVENT_FLAG_HINT == 1);
 static_assert(offsetof(ummunotify_register_ioctl, end) == 8);
@@ -38,8 +39,8 @@ TEST(the_device_opens_read_only_even_for_root)
 
 USER_TEST(the_exchange_returns_the_requested_features_that_exist)
 {
-	uint32_t all = ~0U, unknown = ~1U;
-	REQUIRE(Device().exchange(all) == 0 && all == UMMUNOTIFY_FEATURE_REGISTER_FLAGS);
+	uint32_t all = ~0U, unknown = ~3U;
+	REQUIRE(Device().exchange(all) == 0 && all == Device::with_seals);
 	REQUIRE(Device().exchange(unknown) == 0 && unknown == 0);
 }
 
@@ -343,7 +344,7 @@ USER_TEST(a_32_bit_caller_is_served)
 	const auto arguments = map(page, read_write, private_anonymous | MAP_32BIT);
 	auto *features = new (arguments.addr()) uint32_t(~0U);
 	REQUIRE(ioctl32(device.fd(), UMMUNOTIFY_EXCHANGE_FEATURES, features) == 0);
-	REQUIRE(*features == UMMUNOTIFY_FEATURE_REGISTER_FLAGS);
+	REQUIRE(*features == Device::with_seals);
 
 	auto *request = new (arguments.addr()) ummunotify_register_ioctl{
 		number(pages.at(0)), number(pages.at(1)), 1ULL << 40, 0, 0};
