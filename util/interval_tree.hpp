@@ -67,6 +67,29 @@ public:
 		}
 	}
 
+	// Starts fetching all that inserting these nodes will read.
+	template <size_t count> void prefetch_paths(const std::array<Node *, count> &nodes) const
+	{
+		std::array<const Node *, count> at;
+		at.fill(get(root_));
+		for (bool more = at[0]; std::exchange(more, false);)
+			for (size_t i = 0; i < count; i++) {
+				if (!at[i])
+					continue;
+				// Both, as rebalancing reads the sibling too.
+				for (const Link &child : at[i]->child_) {
+					const auto address =
+						reinterpret_cast<uintptr_t>(get(child));
+					__builtin_prefetch(reinterpret_cast<void *>(address));
+					__builtin_prefetch(reinterpret_cast<void *>(
+						address + offsetof(Node, height_)));
+				}
+				at[i] = get(at[i]->child_[nodes[i]->range().start >=
+							  at[i]->range().start]);
+				more = true;
+			}
+	}
+
 	void erase(Node &node)
 	{
 		Path path;

@@ -276,6 +276,7 @@ size_t Channel::read_events(std::byte *events, size_t event_size, size_t room, u
 {
 	const std::lock_guard guard(monitor_->lock);
 	const uint64_t now = monitor_->pull();
+	mailbox_.hush();
 	for (size_t count = 0; count < room; count++, events += event_size) {
 		const Watch *fired = mailbox_.take_event();
 		if (!fired) {
@@ -289,11 +290,6 @@ size_t Channel::read_events(std::byte *events, size_t event_size, size_t room, u
 		std::memset(events + sizeof(event), 0, event_size - sizeof(event));
 	}
 	return room;
-}
-
-int Channel::settle()
-{
-	return !(flags & VEXT_MMU_CHANNEL_NEEDS_SETTLE) || monitor_->settle() ? 0 : EBUSY;
 }
 
 int Channel::check()

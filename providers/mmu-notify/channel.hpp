@@ -29,7 +29,10 @@ public:
 
 	size_t read_events(std::byte *events, size_t event_size, size_t room, uint64_t *seen);
 	int check();
-	int settle();
+	int settle() noexcept
+	{
+		return flags & VEXT_MMU_CHANNEL_NEEDS_SETTLE ? monitor_->settle() : 0;
+	}
 
 private:
 	struct EndWatch {

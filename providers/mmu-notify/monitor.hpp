@@ -21,8 +21,9 @@ public:
 	// Whether a change can take effect before the generation shows it.
 	virtual bool needs_settle() const { return false; }
 
-	// Waits, for a bounded time, until no such change is in flight. Without the lock.
-	virtual bool settle() { return true; }
+	// Waits, for a bounded time, until no such change is in flight. 0 or EBUSY. Without the
+	// lock.
+	virtual int settle() noexcept { return 0; }
 
 	// Starts a tentative watch: once this succeeds, no change to its pages goes unreported. A
 	// refusal leaves nothing to disarm. Without the lock.

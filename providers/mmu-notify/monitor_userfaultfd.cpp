@@ -9,6 +9,7 @@
 #include "followed_mappings.hpp"
 #include "monitor.hpp"
 #include "util/explain.hpp"
+#include "util/interval_set.hpp"
 #include "util/mapping.hpp"
 
 #include "util/thread.hpp"
@@ -50,7 +51,7 @@ public:
 		return now & ~uint64_t{1};
 	}
 
-	bool settle() override
+	int settle() noexcept override
 	{
 		int error = uffd_.gate();
 		for (Patience patience; error == EAGAIN && patience.wait();)
@@ -60,7 +61,7 @@ public:
 #ifndef __SANITIZE_THREAD__
 		std::atomic_thread_fence(std::memory_order_acquire);
 #endif
-		return !error;
+		return error ? EBUSY : 0;
 	}
 
 	vext_mmu_refusal arm(Watch &watch) override
@@ -228,7 +229,7 @@ private:
 	Userfaultfd uffd_;
 
 	FollowedMappings followed_;
-	IntervalTree watches_; // those that have not fired; guarded by the lock
+	IntervalSet watches_; // those that have not fired; guarded by the lock
 	std::atomic<bool> broken_{false};
 	std::atomic<Trial> trial_{Trial::none};
 	Doorbell stop_;

@@ -137,9 +137,13 @@ int check(vext_mmu_channel *handle)
 	return with_channel(handle, ESTALE, [](Channel &channel) { return channel.check(); });
 }
 
+// On the hit path. It ends in a tail call, as every return after a system call is mispredicted.
 int settle(vext_mmu_channel *handle)
 {
-	return with_channel(handle, ESTALE, [](Channel &channel) { return channel.settle(); });
+	auto *channel = static_cast<Channel *>(handle);
+	if (!channel)
+		return EINVAL;
+	return channel->inherited() ? ESTALE : channel->settle();
 }
 
 int probe_monitor(vext_monitor kind)

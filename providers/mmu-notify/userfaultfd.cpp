@@ -2,7 +2,6 @@
 #include "userfaultfd.hpp"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include <atomic>
@@ -67,19 +66,6 @@ Result<Userfaultfd> Userfaultfd::open()
 		return explain({error},
 			       "this kernel's userfaultfd lacks events or write-protect mode");
 	return uffd;
-}
-
-int Userfaultfd::call(unsigned long request, void *argument) const
-{
-	return ioctl(fd_.get(), request, argument) ? errno : 0;
-}
-
-int Userfaultfd::gate() const
-{
-	// The kernel looks for events in flight before it rejects the empty range.
-	uffdio_writeprotect nothing{};
-	const int error = call(UFFDIO_WRITEPROTECT, &nothing);
-	return error == EINVAL ? 0 : error;
 }
 
 Userfaultfd::Probe Userfaultfd::probe(Range pages) const

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
 
 #include "util/fd.hpp"
 #include "util/range.hpp"
@@ -24,7 +25,13 @@ public:
 	const Fd &fd() const { return fd_; }
 
 	// 0 if every change that has taken effect has had its event read. EAGAIN if not yet.
-	int gate() const;
+	int gate() const
+	{
+		// The kernel looks for events in flight before it rejects the empty range.
+		uffdio_writeprotect nothing{};
+		const int error = call(UFFDIO_WRITEPROTECT, &nothing);
+		return error == EINVAL ? 0 : error;
+	}
 
 	// On shared memory this may map pages, so ask only about what should be anonymous.
 	Probe probe(Range pages) const;
@@ -36,7 +43,10 @@ public:
 	int unfollow(Range pages) const;
 
 private:
-	int call(unsigned long request, void *argument) const;
+	int call(unsigned long request, void *argument) const
+	{
+		return ioctl(fd_.get(), request, argument) ? errno : 0;
+	}
 
 	Fd fd_;
 };

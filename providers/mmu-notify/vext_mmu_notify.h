@@ -63,7 +63,7 @@ struct vext_mmu_channel {
 	uint32_t size;
 	uint32_t flags;	  /* enum vext_mmu_channel_flags */
 	uint32_t monitor; /* enum vext_monitor */
-	int fd;		  /* readable when read_events may have something; only poll it */
+	int fd; /* readable from an event until a read_events that finds none; only poll it */
 	/*
 	 * Load it with acquire ordering. While it equals the value that read_events gave, there has
 	 * been no event since. Compare for equality only.

@@ -42,7 +42,7 @@ class Mailbox {
 public:
 	explicit Mailbox(Doorbell bell) : bell_(std::move(bell)) {}
 
-	// Readable while an event is queued.
+	// Readable from an event until hush().
 	int fd() const { return bell_.fd(); }
 	bool has_events() const { return !queue_.empty(); }
 
@@ -50,12 +50,14 @@ public:
 
 	void remove(Watch &watch)
 	{
-		if (watch.state != Watch::State::queued) {
-			quiet_.erase(quiet_.iterator_to(watch));
-			return;
-		}
-		queue_.erase(queue_.iterator_to(watch));
-		if (queue_.empty())
+		List &list = watch.state == Watch::State::queued ? queue_ : quiet_;
+		list.erase(list.iterator_to(watch));
+	}
+
+	// Not done as soon as the queue is empty, which would cost every event two system calls.
+	void hush()
+	{
+		if (queue_.empty() && std::exchange(rung_, false))
 			bell_.clear();
 	}
 
@@ -70,7 +72,7 @@ public:
 			watch.set_range(watch.range().intersection(changed));
 		watch.kind = static_cast<uint8_t>(kind);
 		watch.state = Watch::State::queued;
-		if (queue_.empty())
+		if (!std::exchange(rung_, true))
 			bell_.ring();
 		queue_.splice(queue_.end(), quiet_, quiet_.iterator_to(watch));
 	}
@@ -113,6 +115,7 @@ private:
 		boost::intrusive::constant_time_size<false>>;
 
 	Doorbell bell_;
+	bool rung_ = false;
 	List quiet_;
 	List queue_;
 };

@@ -31,7 +31,8 @@ Cache::Cache(Registry &registry, const Options &options, Limits limits, Mapping 
 	  name_(options.attr.name ? std::optional<std::string>(options.attr.name) : std::nullopt),
 	  registrar_(options.pd, options.registrar), budget_(limits, registry.tally()),
 	  front_memory_(std::move(front)), front_(*new (front_memory_.addr()) vext_mr_cache),
-	  pool_(&front_), holders_(front_.holders), index_(front_.lookup), clock_(holders_)
+	  pool_(limits.regions.max), holders_(front_.holders, pool_), index_(front_.lookup, pool_),
+	  clock_(holders_)
 {
 	stats_.flags = options.attr.flags;
 	stats_.max_bytes = limits.bytes.max;
@@ -129,16 +130,17 @@ void Cache::retire_changed(Entry &entry, vext_mr_invalidation_reason reason)
 	}
 }
 
-bool Cache::is_current(const Handle &handle)
+bool Cache::is_current(const vext_mr *mr)
 {
 	if (!front_.try_settle())
 		return false;
 	// A held entry is not reused, so an open key is still this entry's.
-	if (front_.up_to_date() && handle.key.load(std::memory_order_relaxed) != Handle::closed)
+	if (const Holder *me = front_.my_holder(); me && front_.up_to_date() && me->is_open(mr))
 		return true;
 	const Guard guard(lock_);
 	catch_up();
-	return pool_[handle.id].state == Entry::State::cached;
+	const Entry *entry = pool_.find(mr);
+	return entry && entry->state == Entry::State::cached;
 }
 
 void Cache::invalidate(Range range)

@@ -35,7 +35,7 @@ public:
 	bool answers_to(ibv_pd *pd, const char *name) const;
 	bool agrees_with(const Options &options) const;
 
-	bool is_current(const Handle &handle);
+	bool is_current(const vext_mr *mr);
 	void invalidate(Range range);
 	vext_mr_cache_stats query();
 
@@ -46,7 +46,7 @@ public:
 
 	// release.cpp: the way out for entries
 
-	int put(const Handle &handle, bool revoke);
+	int put(const vext_mr *mr, bool revoke);
 	int flush();
 	bool has_holders();
 	// Deregisters everything. Nobody holds or visits the cache any more.

@@ -2,37 +2,46 @@
 // A registration, in two halves: what a hit reads, and what only the slow paths need.
 #pragma once
 
-#include <memory>
-#include <vector>
+#include <bit>
 
 #include <boost/intrusive/list.hpp>
 
 #include <infiniband/vext_mr_cache.h>
 
+#include "limits.hpp"
+#include "util/growing_array.hpp"
 #include "util/interval_tree.hpp"
 
 namespace vext::cache {
 
 // One cache line, which nobody writes while the entry is cached.
 struct alignas(64) Handle {
-	static constexpr uint32_t closed = UINT32_MAX; // no request has this access
+	// Zero, so that memory that has not been used yet is closed too.
+	static constexpr uint32_t closed = 0;
+	static constexpr uint32_t key_for(uint32_t access) { return ~access; }
+
+	void open()
+	{
+		// Pairs with the acquire in Holder::enter(), which then reads the rest.
+		key.store(key_for(mr.access), std::memory_order_release);
+	}
+	void close() { key.store(closed, std::memory_order_relaxed); }
+	bool is_open() const { return key.load(std::memory_order_relaxed) != closed; }
+
+	// The index of a caller's pointer in an array of handles, or something huge if it has none.
+	// It reads no memory, so a put need not wait for the handle's cache line to find its count.
+	static size_t id_of(const vext_mr *mr, const Handle *first)
+	{
+		return std::rotr(reinterpret_cast<uintptr_t>(mr) -
+					 reinterpret_cast<uintptr_t>(first),
+				 std::countr_zero(sizeof(Handle)));
+	}
 
 	// First, as callers get its address. Written only while nobody can hold the entry.
-	vext_mr mr{};
-	// The entry's access while threads may take and drop holds without the lock, else closed.
-	std::atomic<uint32_t> key{closed};
-	// These two never change.
-	uint32_t id = 0;
-	const vext_mr_cache *owner = nullptr;
-
-	// Null unless the caller's pointer is a handle of this cache.
-	static const Handle *of(const vext_mr_cache *cache, const vext_mr *mr)
-	{
-		if (!mr || reinterpret_cast<uintptr_t>(mr) % alignof(Handle))
-			return nullptr;
-		const auto *handle = reinterpret_cast<const Handle *>(mr);
-		return handle->owner == cache ? handle : nullptr;
-	}
+	vext_mr mr;
+	// Open while threads may take and drop holds without the lock. It then tells the access.
+	std::atomic<uint32_t> key;
+	uint32_t id;
 };
 
 // Guarded by the cache's lock. Its range is the handle's.
@@ -65,18 +74,28 @@ using EntryList = boost::intrusive::list<
 	Entry, boost::intrusive::member_hook<Entry, decltype(Entry::link), &Entry::link>,
 	boost::intrusive::constant_time_size<false>>;
 
-// Entries are reused but never freed before close, so a hit may follow a stale pointer to one.
-// Needs the cache's lock.
+// Entries are reused but never freed before close, so a hit may follow a stale id or pointer to
+// one. Needs the cache's lock.
 class EntryPool {
 public:
-	explicit EntryPool(const vext_mr_cache *owner) : owner_(owner) {}
+	// Uncached handles need entries too, so there is room for many more than may be cached.
+	explicit EntryPool(uint64_t max_regions)
+		: handles_(2 * std::clamp<uint64_t>(max_regions, 1 << 19, most_regions)),
+		  entries_(2 * std::clamp<uint64_t>(max_regions, 1 << 19, most_regions))
+	{
+	}
 
 	Entry &take()
 	{
-		if (free_.empty())
-			grow();
-		Entry &entry = free_.front();
-		free_.pop_front();
+		if (!free_.empty()) {
+			Entry &entry = free_.front();
+			free_.pop_front();
+			return entry;
+		}
+		handles_.make_room();
+		Entry &entry = entries_.emplace_back();
+		entry.handle = &handles_.emplace_back();
+		entry.handle->id = size() - 1;
 		return entry;
 	}
 
@@ -88,33 +107,23 @@ public:
 		free_.push_front(entry);
 	}
 
-	uint32_t size() const { return static_cast<uint32_t>(chunks_.size()) * per_chunk; }
-	Entry &operator[](uint32_t id) { return chunks_[id / per_chunk]->entries[id % per_chunk]; }
+	uint32_t size() const { return static_cast<uint32_t>(entries_.size()); }
+	Entry &operator[](size_t id) { return entries_.data()[id]; }
 
-private:
-	static constexpr uint32_t per_chunk = 256;
-
-	struct Chunk {
-		std::array<Handle, per_chunk> handles;
-		std::array<Entry, per_chunk> entries;
-	};
-
-	void grow()
+	// Null unless the caller's pointer is one of our handles.
+	Entry *find(const vext_mr *mr)
 	{
-		const uint32_t first = size();
-		if (first > INT32_MAX)
-			throw std::bad_alloc();
-		Chunk &chunk = *chunks_.emplace_back(std::make_unique<Chunk>());
-		for (uint32_t i = 0; i < per_chunk; i++) {
-			chunk.handles[i].id = first + i;
-			chunk.handles[i].owner = owner_;
-			chunk.entries[i].handle = &chunk.handles[i];
-			free_.push_back(chunk.entries[i]);
-		}
+		const size_t id = Handle::id_of(mr, handles());
+		return id < size() ? &(*this)[id] : nullptr;
 	}
 
-	const vext_mr_cache *owner_;
-	std::vector<std::unique_ptr<Chunk>> chunks_;
+	// The key of any handle below the capacity can be read without the lock.
+	const Handle *handles() const { return handles_.data(); }
+	size_t capacity() const { return handles_.capacity(); }
+
+private:
+	GrowingArray<Handle> handles_;
+	GrowingArray<Entry> entries_;
 	EntryList free_;
 };
 

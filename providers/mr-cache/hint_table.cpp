@@ -2,20 +2,29 @@
 #include "hint_table.hpp"
 
 namespace vext::cache {
+namespace {
 
-HintTable::HintTable(Hints &hints) : hints_(hints)
+void count_dropped(HintBucket &bucket, uint64_t change)
 {
-	begin(page_size() / sizeof(Hints::Bucket));
+	const uint64_t tags = bucket.tags.load(std::memory_order_relaxed);
+	if (tags < -HintBucket::one_dropped)
+		bucket.tags.store(tags + change, std::memory_order_release);
+}
+
+} // namespace
+
+HintTable::HintTable(std::atomic<HintView> &published) : published_(published)
+{
+	begin(page_size() / sizeof(HintBucket));
 	publish();
 }
 
 void HintTable::begin(size_t buckets)
 {
-	auto memory = Mapping::create(buckets * sizeof(Hints::Bucket));
+	auto memory = Mapping::create(buckets * sizeof(HintBucket));
 	if (!memory)
 		throw std::bad_alloc();
-	const uintptr_t start = tables_.emplace_back(std::move(*memory)).range().start;
-	table_ = start | (64 - Hints::tag_bits - static_cast<unsigned>(std::countr_zero(buckets)));
+	view_ = {tables_.emplace_back(std::move(*memory)).addr(), buckets};
 	buckets_ = buckets;
 	wanted_ = 0;
 }
@@ -32,37 +41,57 @@ bool HintTable::begin_larger() noexcept
 
 void HintTable::publish()
 {
-	hints_.table_.store(table_, std::memory_order_release);
+	published_.store(view_, std::memory_order_release);
+	if (tables_.size() > 1) {
+		const Range old = tables_[tables_.size() - 2].range();
+		madvise(old.addr(), old.length(), MADV_DONTNEED);
+	}
 }
 
-void HintTable::add(uint64_t hash, const Handle &handle)
+bool HintTable::put(HintBucket &bucket, uint64_t hash, uint32_t id)
 {
 	// Heavily overlapping entries share a hash. They must not push out everything else.
-	constexpr int max_alike = 4;
+	constexpr int max_alike = 3;
 
-	wanted_++;
-	const auto [bucket, tag] = Hints::locate(table_, hash);
-	const uint64_t tags = bucket->tags.load(std::memory_order_relaxed);
-	const uint64_t vacant = ~tags & Hints::tops;
-	if (!vacant || std::popcount(Hints::match(tags, tag)) >= max_alike)
-		return;
-	const auto slot = static_cast<size_t>(std::countr_zero(vacant)) / 8;
-	bucket->slots[slot].store(&handle, std::memory_order_release);
-	bucket->tags.store(tags | tag << (8 * slot), std::memory_order_release);
+	const uint64_t tags = bucket.tags.load(std::memory_order_relaxed);
+	const Candidates vacant{&bucket, ~tags & HintBucket::tops};
+	if (!vacant || std::popcount(view_.find(bucket, hash).matches) >= max_alike)
+		return false;
+	bucket.ids[vacant.slot()].store(id, std::memory_order_relaxed);
+	bucket.tags.store(tags | view_.tag(hash) << (8 * vacant.slot()), std::memory_order_release);
+	return true;
 }
 
-void HintTable::remove(uint64_t hash, const Handle &handle)
+bool HintTable::take(HintBucket &bucket, uint64_t hash, uint32_t id)
+{
+	const uint64_t tags = bucket.tags.load(std::memory_order_relaxed);
+	for (Candidates found = view_.find(bucket, hash); found; found.next()) {
+		const size_t shift = 8 * found.slot();
+		if (*found == id && (tags >> shift & 0xff) == view_.tag(hash)) {
+			bucket.tags.store(tags & ~(uint64_t{0xff} << shift),
+					  std::memory_order_release);
+			return true;
+		}
+	}
+	return false;
+}
+
+void HintTable::add(uint64_t hash, uint32_t id)
+{
+	wanted_++;
+	if (put(view_.bucket(hash), hash, id))
+		return;
+	count_dropped(view_.bucket(hash), HintBucket::one_dropped);
+	put(view_.spill_bucket(hash), hash, id);
+}
+
+void HintTable::remove(uint64_t hash, uint32_t id)
 {
 	wanted_--;
-	Hints::Bucket &bucket = *Hints::locate(table_, hash).bucket;
-	for (auto found = hints_.find(hash); found; found.next())
-		if (&*found == &handle) {
-			// The pointer stays, for a reader that has already seen the tag.
-			const uint64_t tags = bucket.tags.load(std::memory_order_relaxed);
-			bucket.tags.store(tags & ~(uint64_t{0xff} << (8 * found.slot())),
-					  std::memory_order_release);
-			return;
-		}
+	if (take(view_.bucket(hash), hash, id))
+		return;
+	take(view_.spill_bucket(hash), hash, id);
+	count_dropped(view_.bucket(hash), -HintBucket::one_dropped);
 }
 
 } // namespace vext::cache

@@ -1,102 +1,100 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// A hash table of guesses: it maps a hash to a few handles, which the reader must check. It may
-// drop a hint or give a wrong one, and in return a reader needs no lock, retry or probe sequence.
+// A hash table of guesses: it maps a hash to a few ids, which the reader must check. It may give a
+// wrong one, or drop one and say so. In return a reader needs no lock, retry or probe sequence.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <bit>
 #include <vector>
 
-#include "entry.hpp"
 #include "util/mapping.hpp"
 
 namespace vext::cache {
 
-// The part that readers use.
-class Hints {
-public:
-	// The handles that share a hash's bucket and tag.
-	class Candidates {
-	public:
-		explicit operator bool() const { return matches_; }
-		void next() { matches_ &= matches_ - 1; }
-		// Never null. Pairs with the release in HintTable::add(), after its construction.
-		const Handle &operator*() const
-		{
-			return *slots_[slot()].load(std::memory_order_acquire);
-		}
+struct alignas(32) HintBucket {
+	// Six bytes, one for each slot: 0 if free, else a tag with its top bit set. Above them, the
+	// number of hints that did not fit, which sticks at its highest value. Those are in the
+	// other bucket of the cache line, or dropped.
+	std::atomic<uint64_t> tags;
+	std::array<std::atomic<uint32_t>, 6> ids;
 
-	private:
-		friend Hints;
-		friend class HintTable;
-		size_t slot() const { return static_cast<size_t>(std::countr_zero(matches_)) / 8; }
+	static constexpr uint64_t ones = 0x010101010101, tops = ones << 7;
+	static constexpr uint64_t one_dropped = uint64_t{1} << 48;
+};
 
-		const std::atomic<const Handle *> *slots_;
-		uint64_t matches_;
-	};
+// The ids that share a hash's bucket and tag.
+struct Candidates {
+	const HintBucket *bucket = nullptr;
+	uint64_t matches = 0; // the top bit of each one's byte
 
-	Candidates find(uint64_t hash) const
+	explicit operator bool() const { return matches; }
+	void next() { matches &= matches - 1; }
+	size_t slot() const { return static_cast<unsigned>(std::countr_zero(matches)) / 8; }
+	uint32_t operator*() const { return bucket->ids[slot()].load(std::memory_order_relaxed); }
+
+	bool may_lack_some() const
 	{
-		const Place place = locate(hash);
-		Candidates found;
-		found.slots_ = place.bucket->slots.data();
-		// Pairs with the release in HintTable::add(): a tag's slot has been filled.
-		found.matches_ =
-			match(place.bucket->tags.load(std::memory_order_acquire), place.tag);
-		return found;
+		return bucket->tags.load(std::memory_order_relaxed) >= HintBucket::one_dropped;
+	}
+};
+
+// One generation of the table, in a word: the buckets' address and, below it, the shift that suits
+// their number. So one load gets both.
+class HintView {
+public:
+	HintView() = default;
+	HintView(void *buckets, size_t count)
+		: word_(reinterpret_cast<uintptr_t>(buckets) |
+			(64 - tag_bits - static_cast<unsigned>(std::countr_zero(count))))
+	{
+	}
+
+	HintBucket &bucket(uint64_t hash) const
+	{
+		return reinterpret_cast<HintBucket *>(word_ &
+						      ~uintptr_t{63})[top(hash) >> tag_bits];
+	}
+
+	uint64_t tag(uint64_t hash) const { return (top(hash) & 0xff) | 0x80; }
+
+	Candidates find(uint64_t hash) const { return find(bucket(hash), hash); }
+
+	HintBucket &spill_bucket(uint64_t hash) const
+	{
+		return *reinterpret_cast<HintBucket *>(reinterpret_cast<uintptr_t>(&bucket(hash)) ^
+						       sizeof(HintBucket));
+	}
+
+	Candidates find(const HintBucket &in, uint64_t hash) const
+	{
+		// Pairs with the release in HintTable::put(): a tag's slot has been filled.
+		const uint64_t difference =
+			in.tags.load(std::memory_order_acquire) ^ (tag(hash) * HintBucket::ones);
+		// Finds the zero bytes, and now and then a used neighbour of one.
+		return {&in, (difference - HintBucket::ones) & ~difference & HintBucket::tops};
 	}
 
 private:
-	friend class HintTable;
-
-	struct alignas(64) Bucket {
-		std::atomic<uint64_t>
-			tags; // a byte for each slot: 0 if free, else its top bit is set
-		std::array<std::atomic<const Handle *>, 7> slots;
-	};
-
-	struct Place {
-		Bucket *bucket;
-		uint64_t tag;
-	};
-
-	static constexpr uint64_t ones = 0x0001010101010101, tops = ones << 7;
 	static constexpr unsigned tag_bits = 7;
 
-	// The top bit of each used byte that equals the tag, and now and then of its used
-	// neighbour.
-	static uint64_t match(uint64_t tags, uint64_t tag)
-	{
-		const uint64_t difference = tags ^ (tag * ones);
-		return (difference - ones) & ~difference & tops;
-	}
+	uint64_t top(uint64_t hash) const { return hash >> (word_ & 63); }
 
-	Place locate(uint64_t hash) const
-	{
-		// Pairs with the release in HintTable::publish(), after the table was filled.
-		return locate(table_.load(std::memory_order_acquire), hash);
-	}
-
-	static Place locate(uintptr_t table, uint64_t hash)
-	{
-		const uint64_t top = hash >> (table & 63);
-		return {reinterpret_cast<Bucket *>(table & ~uintptr_t{63}) + (top >> tag_bits),
-			(top & 0x7f) | 0x80};
-	}
-
-	// The buckets' address and, in its low bits, the shift for their number: one load gets
-	// both.
-	std::atomic<uintptr_t> table_{0};
+	uintptr_t word_ = 0;
 };
 
-// The part that changes it. Needs the cache's lock.
+// Owns the table and changes it. Needs the cache's lock.
 class HintTable {
 public:
-	explicit HintTable(Hints &hints);
+	// Readers acquire their view from published.
+	explicit HintTable(std::atomic<HintView> &published);
 
-	void add(uint64_t hash, const Handle &handle);
-	void remove(uint64_t hash, const Handle &handle);
+	void add(uint64_t hash, uint32_t id);
+	void remove(uint64_t hash, uint32_t id);
 
-	bool crowded() const { return wanted_ > 3 * buckets_; }
+	// A small table is best sparse, for few false matches, and a large one dense, for few cache
+	// lines.
+	bool crowded() const { return 4 * wanted_ > (buckets_ < 4096 ? 2 : 13) * buckets_; }
 
 	// Starts a larger, empty table, to be filled and then published. False if out of memory.
 	bool begin_larger() noexcept;
@@ -104,12 +102,13 @@ public:
 
 private:
 	void begin(size_t buckets);
+	bool put(HintBucket &bucket, uint64_t hash, uint32_t id);
+	bool take(HintBucket &bucket, uint64_t hash, uint32_t id);
 
-	Hints &hints_;
-	// Readers may be in any of these. They double in size, so the old ones are half of the
-	// whole.
+	std::atomic<HintView> &published_;
+	// Readers may be in any of these, so the old ones stay mapped, but empty.
 	std::vector<Mapping> tables_;
-	uintptr_t table_ = 0;
+	HintView view_;
 	size_t buckets_ = 0;
 	size_t wanted_ = 0; // hints added and not removed, dropped ones too
 };

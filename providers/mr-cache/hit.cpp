@@ -7,14 +7,52 @@
 namespace vext::cache {
 namespace {
 
-// The first guess was wrong: the request starts inside an entry, or it is a miss.
+// Each step below is a tail call with the caller's own arguments, so that the likely ones need few
+// registers. The kind of request is a template argument, so that they do not test for it again.
+enum class Kind {
+	local,
+	remote
+};
+
+template <Kind kind> Request request_of(void *addr, size_t length, unsigned access, unsigned flags)
+{
+	if ((kind == Kind::local) != !(access & remote_rights))
+		__builtin_unreachable();
+	return {reinterpret_cast<uintptr_t>(addr), length, access, flags};
+}
+
+// The guesses were wrong: entries overlap or share a hint, or it is a miss.
 [[gnu::noinline]] const vext_mr *search(vext_mr_cache *front, void *addr, size_t length,
 					unsigned access, unsigned flags, Holder &me)
 {
 	const Request request{reinterpret_cast<uintptr_t>(addr), length, access, flags};
-	const Handle *handle = front->lookup.search(
-		request, [&](const Handle &candidate) { return me.try_hold(candidate, request); });
-	return handle ? &handle->mr : slow_get(front, addr, length, access, flags, Settled::yes);
+	const vext_mr *mr = nullptr;
+	if (front->lookup.search(request,
+				 [&](uint32_t id) { return me.try_hold(id, request, mr); }))
+		return mr;
+	return slow_get(front, addr, length, access, flags, Settled::yes);
+}
+
+template <Kind kind>
+[[gnu::noinline]] const vext_mr *guess_again(vext_mr_cache *front, void *addr, size_t length,
+					     unsigned access, unsigned flags, Holder &me)
+{
+	const Request request = request_of<kind>(addr, length, access, flags);
+	const Candidates guess = front->lookup.second_guess(request);
+	if (const vext_mr *mr = nullptr; guess && me.try_hold(*guess, request, mr)) [[likely]]
+		return mr;
+	return search(front, addr, length, access, flags, me);
+}
+
+template <Kind kind>
+[[gnu::always_inline]] inline const vext_mr *guess(vext_mr_cache *front, void *addr, size_t length,
+						   unsigned access, unsigned flags, Holder &me)
+{
+	const Request request = request_of<kind>(addr, length, access, flags);
+	const Candidates first = front->lookup.first_guess(request);
+	if (const vext_mr *mr = nullptr; first && me.try_hold(*first, request, mr)) [[likely]]
+		return mr;
+	return guess_again<kind>(front, addr, length, access, flags, me);
 }
 
 // Every change from before the call shows in the generation.
@@ -24,13 +62,9 @@ namespace {
 {
 	if (!front->up_to_date()) [[unlikely]]
 		return slow_get(front, addr, length, access, flags, Settled::yes);
-	const Request request{reinterpret_cast<uintptr_t>(addr), length, access, flags};
-	if (const auto guess = front->lookup.first_guess(request)) [[likely]] {
-		const Handle &handle = *guess;
-		if (me.try_hold(handle, request)) [[likely]]
-			return &handle.mr;
-	}
-	return search(front, addr, length, access, flags, me);
+	if (access & remote_rights) [[unlikely]]
+		return guess<Kind::remote>(front, addr, length, access, flags, me);
+	return guess<Kind::local>(front, addr, length, access, flags, me);
 }
 
 // The gate comes before the look-up: the other way round, hits are stale.
@@ -49,7 +83,7 @@ const vext_mr *get(vext_mr_cache *front, void *addr, size_t length, unsigned acc
 	Holder *me = front ? front->my_holder() : nullptr;
 	if (!me || ((access & ~cacheable_access) | (flags & ~known_get_flags))) [[unlikely]]
 		return slow_get(front, addr, length, access, flags, Settled::not_asked);
-	if (front->settle)
+	if (front->settle) [[unlikely]]
 		return gated_get(front, addr, length, access, flags, *me);
 	return settled_get(front, addr, length, access, flags, *me);
 }
@@ -57,8 +91,7 @@ const vext_mr *get(vext_mr_cache *front, void *addr, size_t length, unsigned acc
 int put(vext_mr_cache *front, const vext_mr *mr)
 {
 	Holder *me = front ? front->my_holder() : nullptr;
-	const Handle *handle = me ? Handle::of(front, mr) : nullptr;
-	if (handle && me->try_drop(*handle)) [[likely]]
+	if (me && me->try_drop(mr)) [[likely]]
 		return 0;
 	return slow_put(front, mr);
 }

@@ -17,8 +17,9 @@ bool membarrier(int command)
 
 } // namespace
 
-Holders::Holders(HolderTable &table)
-	: table_(table), have_membarrier_(membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED))
+Holders::Holders(HolderTable &table, const EntryPool &pool)
+	: table_(table), pool_(pool),
+	  have_membarrier_(membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED))
 {
 }
 
@@ -36,7 +37,7 @@ Holder *Holders::mine(uint32_t id) noexcept
 		return nullptr;
 	Holder *holder = table_[slot].load(std::memory_order_relaxed);
 	if (!holder) {
-		holder = new (std::nothrow) Holder;
+		holder = new (std::nothrow) Holder(pool_.handles());
 		if (!holder)
 			return nullptr;
 		holder->older_ = newest();
@@ -46,11 +47,12 @@ Holder *Holders::mine(uint32_t id) noexcept
 	if (id < holder->capacity_)
 		return holder;
 
-	const uint32_t capacity = std::bit_ceil(std::max(id + 1, 256U));
+	const size_t capacity =
+		std::min<size_t>(std::bit_ceil(std::max(id + 1, 256U)), pool_.capacity());
 	auto *counts = new (Holder::alignment, std::nothrow) Holder::Count[capacity];
 	if (!counts)
 		return nullptr;
-	for (uint32_t i = 0; i < holder->capacity_; i++) {
+	for (size_t i = 0; i < holder->capacity_; i++) {
 		const Holder::Count &old = holder->counts_[i];
 		counts[i].gets.store(old.gets.load(std::memory_order_relaxed),
 				     std::memory_order_relaxed);
@@ -104,9 +106,8 @@ void Holders::quiesce()
 
 	for (const Holder *holder = first; holder; holder = holder->older_) {
 		const Handle *handle = holder->inside_.load(std::memory_order_acquire);
-		for (int spins = 0;
-		     handle && handle->key.load(std::memory_order_relaxed) == Handle::closed &&
-		     holder->inside_.load(std::memory_order_acquire) == handle;
+		for (int spins = 0; handle && !handle->is_open() &&
+				    holder->inside_.load(std::memory_order_acquire) == handle;
 		     spins++)
 			// It was preempted. Sleep, as it may have a lower priority than we have.
 			if (spins > 100)

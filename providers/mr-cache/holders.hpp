@@ -18,28 +18,49 @@ namespace vext::cache {
 // Written by its own thread, but for the counts of closed handles. Padded against false sharing.
 class alignas(128) Holder {
 public:
-	// Takes a hold if the handle is open and serves the request.
-	bool try_hold(const Handle &handle, const Request &request)
+	explicit Holder(const Handle *handles) : handles_(handles) {}
+
+	// Takes a hold if the entry is open and serves the request, and then sets mr.
+	[[gnu::always_inline]] bool try_hold(size_t id, const Request &request, const vext_mr *&mr)
 	{
-		const bool held = request.allows(enter(handle)) && request.fits(handle.mr) &&
-				  handle.id < capacity_;
-		if (held) [[likely]] {
-			bump(counts_[handle.id].gets);
-			bump(hits_);
+		if (id >= capacity_) [[unlikely]]
+			return false;
+		const Handle &handle = handles_[id];
+		Count &count = counts_[id];
+		// The key is a complement, so closed is an access that no request has.
+		if (!request.allows(~enter(handle)) || !request.fits(handle.mr)) [[unlikely]] {
+			leave();
+			return false;
 		}
+		bump(count.gets);
+		bump(hits_);
 		leave();
-		return held;
+		mr = &handle.mr;
+		return true;
 	}
 
-	// Drops a hold if the handle is open and this thread has counted one.
-	bool try_drop(const Handle &handle)
+	// Drops a hold if this is one of our handles, it is open, and this thread has counted one.
+	bool try_drop(const vext_mr *mr)
 	{
-		const bool dropped = enter(handle) != Handle::closed && handle.id < capacity_ &&
-				     counts_[handle.id].held();
-		if (dropped) [[likely]]
-			bump(counts_[handle.id].puts);
+		const size_t id = Handle::id_of(mr, handles_);
+		if (id >= capacity_) [[unlikely]]
+			return false;
+		Count &count = counts_[id];
+		if (enter(*reinterpret_cast<const Handle *>(mr)) == Handle::closed || !count.held())
+			[[unlikely]] {
+			leave();
+			return false;
+		}
+		bump(count.puts);
 		leave();
-		return dropped;
+		return true;
+	}
+
+	// Whether this is one of our handles, and open.
+	bool is_open(const vext_mr *mr) const
+	{
+		const size_t id = Handle::id_of(mr, handles_);
+		return id < capacity_ && handles_[id].is_open();
 	}
 
 private:
@@ -82,7 +103,8 @@ private:
 	std::atomic<uint64_t> hits_{0};
 	// By entry id. The owner replaces them, with the cache's lock held.
 	std::unique_ptr<Count[], FreeCounts> counts_;
-	uint32_t capacity_ = 0;
+	size_t capacity_ = 0;
+	const Handle *const handles_;
 	Holder *older_ = nullptr;
 };
 
@@ -93,7 +115,7 @@ using HolderTable = std::array<std::atomic<Holder *>, max_thread_slots>;
 // Every call needs the cache's lock, except quiesce().
 class Holders {
 public:
-	explicit Holders(HolderTable &table);
+	Holders(HolderTable &table, const EntryPool &pool);
 	~Holders();
 	Holders(const Holders &) = delete;
 
@@ -119,6 +141,7 @@ private:
 	Holder *newest() const { return newest_.load(std::memory_order_acquire); }
 
 	HolderTable &table_;
+	const EntryPool &pool_;
 	std::atomic<Holder *> newest_{nullptr}; // a list that only grows, so quiesce() can walk it
 	std::atomic<bool> have_membarrier_;
 };

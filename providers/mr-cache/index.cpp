@@ -21,32 +21,30 @@ template <typename Visit> void Index::each_hash(const Entry &entry, Visit &&visi
 		visit(Lookup::exact_hash(range.start, range.length(), access));
 	if (!needs_granules(entry))
 		return;
-	const unsigned level = Lookup::level_of(range.length());
-	const unsigned shift = Lookup::granule_shift(level);
-	for (uint64_t granule = range.start >> shift; granule <= (range.end - 1) >> shift;
-	     granule++)
-		visit(Lookup::granule_hash(granule, level, access));
+	const uint64_t level = Lookup::level_of(range.length()), granule = 2 * level;
+	for (uint64_t number = range.start / granule; number <= (range.end - 1) / granule; number++)
+		visit(Lookup::granule_hash(number * granule, granule - 1, access));
 }
 
 void Index::add_hints(const Entry &entry)
 {
-	each_hash(entry, [&](uint64_t hash) { hints_.add(hash, *entry.handle); });
+	each_hash(entry, [&](uint64_t hash) { hints_.add(hash, entry.handle->id); });
 }
 
 void Index::count_level(const Entry &entry, int change)
 {
 	if (!needs_granules(entry))
 		return;
-	const unsigned level = Lookup::level_of(entry.range().length());
-	const bool was_used = at_level_[level];
-	at_level_[level] += change;
-	if (!was_used || !at_level_[level])
-		lookup_.levels_.fetch_xor(1U << level, std::memory_order_relaxed);
+	const uint64_t level = Lookup::level_of(entry.range().length());
+	int64_t &count = at_level_[static_cast<size_t>(std::countr_zero(level))];
+	if (!count || !(count + change))
+		lookup_.levels_.fetch_xor(level, std::memory_order_relaxed);
+	count += change;
 }
 
 void Index::insert(Entry &entry, const EntryList &all)
 {
-	lookup_.trees_[Lookup::kind_of(entry.handle->mr.access)].insert(entry);
+	lookup_.sets_[Lookup::kind_of(entry.handle->mr.access)].insert(entry);
 	count_level(entry, 1);
 	add_hints(entry);
 	if (hints_.crowded() && hints_.begin_larger()) {
@@ -58,23 +56,26 @@ void Index::insert(Entry &entry, const EntryList &all)
 
 void Index::erase(Entry &entry)
 {
-	each_hash(entry, [&](uint64_t hash) { hints_.remove(hash, *entry.handle); });
+	each_hash(entry, [&](uint64_t hash) { hints_.remove(hash, entry.handle->id); });
 	count_level(entry, -1);
-	lookup_.trees_[Lookup::kind_of(entry.handle->mr.access)].erase(entry);
+	lookup_.sets_[Lookup::kind_of(entry.handle->mr.access)].erase(entry);
 }
 
-const Handle *Index::find(const Request &request) const
+Entry *Index::find(const Request &request) const
 {
-	return lookup_.search(request, [&](const Handle &handle) {
-		return request.allows(handle.key.load(std::memory_order_relaxed)) &&
-		       request.fits(handle.mr);
+	Entry *found = nullptr;
+	const bool any = lookup_.search(request, [&](uint32_t id) {
+		found = &pool_[id];
+		return found->handle->is_open() && request.allows(found->handle->mr.access) &&
+		       request.fits(found->handle->mr);
 	});
+	return any ? found : nullptr;
 }
 
 Entry *Index::any_overlapping(Range range) const
 {
-	for (const IntervalTree &tree : lookup_.trees_)
-		if (auto *node = tree.any_overlapping(range))
+	for (const IntervalSet &set : lookup_.sets_)
+		if (auto *node = set.any_overlapping(range))
 			return static_cast<Entry *>(node);
 	return nullptr;
 }

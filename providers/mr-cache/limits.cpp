@@ -131,6 +131,7 @@ Result<Limits> choose_limits(const vext_mr_cache_attr &attr, ibv_context *device
 		       "a count such as 4096 or 100k,", [&] { return default_regions(device); });
 	if (!regions)
 		return regions.error();
+	regions->max = std::min(regions->max, most_regions);
 	return Limits{*bytes, *regions};
 }
 

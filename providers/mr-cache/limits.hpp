@@ -8,6 +8,9 @@
 
 namespace vext::cache {
 
+// No cache keeps more. Address space is reserved for twice its limit.
+constexpr uint64_t most_regions = 1 << 22;
+
 struct Limit {
 	uint64_t max = 0;
 	// The caller's limit is for this cache. The others are for all such caches together, as

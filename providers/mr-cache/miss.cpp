@@ -167,18 +167,17 @@ private:
 		const bool others_missed = cache_.stats_.misses++ != misses_before_;
 
 		// Threads that miss on one buffer at once leave one entry, not one each.
-		if (const Handle *twin = others_missed ? cache_.index_.find(request_) : nullptr) {
-			cache_.holders_.hold(cache_.pool_[twin->id]);
+		if (Entry *twin = others_missed ? cache_.index_.find(request_) : nullptr) {
+			cache_.holders_.hold(*twin);
 			const Jobs::Job job(cache_.jobs_);
 			cache_.release(guard, entry, false);
-			return &twin->mr;
+			return &twin->handle->mr;
 		}
 
 		entry.state = Entry::State::cached;
 		cache_.holders_.hold(entry);
 		cache_.clock_.add(entry);
-		// Pairs with the acquire in Holder::enter(), which then reads the handle.
-		entry.handle->key.store(made.access, std::memory_order_release);
+		entry.handle->open();
 		cache_.index_.insert(entry, cache_.clock_.entries());
 		cache_.stats_.regions++;
 		return &entry.handle->mr;
@@ -200,10 +199,10 @@ Result<const vext_mr *> Cache::get(const Request &request, bool settled)
 	Guard guard(lock_);
 	if (cacheable && settled) {
 		catch_up();
-		if (const Handle *handle = index_.find(request)) {
-			holders_.hold(pool_[handle->id]);
+		if (Entry *entry = index_.find(request)) {
+			holders_.hold(*entry);
 			stats_.hits++;
-			return &handle->mr;
+			return &entry->handle->mr;
 		}
 	}
 	if (request.flags & VEXT_MR_LOOKUP)

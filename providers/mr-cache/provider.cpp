@@ -64,16 +64,12 @@ int close(vext_mr_cache *front)
 
 int revoke(vext_mr_cache *front, const vext_mr *mr)
 {
-	return with_cache(front, ESTALE, [&](Cache &cache) {
-		const Handle *handle = Handle::of(front, mr);
-		return handle ? cache.put(*handle, true) : EINVAL;
-	});
+	return with_cache(front, ESTALE, [&](Cache &cache) { return cache.put(mr, true); });
 }
 
 bool is_current(vext_mr_cache *front, const vext_mr *mr)
 {
-	const Handle *handle = front && front->cache ? Handle::of(front, mr) : nullptr;
-	return handle && front->cache->is_current(*handle);
+	return front && front->cache && front->cache->is_current(mr);
 }
 
 int invalidate(vext_mr_cache *front, void *addr, size_t length)
@@ -155,10 +151,7 @@ const vext_mr *slow_get(vext_mr_cache *front, void *addr, size_t length, unsigne
 
 int slow_put(vext_mr_cache *front, const vext_mr *mr)
 {
-	return with_cache(front, 0, [&](Cache &cache) {
-		const Handle *handle = Handle::of(front, mr);
-		return handle ? cache.put(*handle, false) : EINVAL;
-	});
+	return with_cache(front, 0, [&](Cache &cache) { return cache.put(mr, false); });
 }
 
 IBV_EXT_DRIVER(driver)

@@ -11,7 +11,7 @@ using State = Entry::State;
 
 void Cache::retire(Entry &entry)
 {
-	entry.handle->key.store(Handle::closed, std::memory_order_relaxed);
+	entry.handle->close();
 	index_.erase(entry);
 	entry.link.unlink();
 	entry.state = State::retiring;
@@ -68,17 +68,20 @@ bool Cache::collect(Guard &guard)
 // The true holds of a cached or retiring entry. It waits with the lock held, so it is for rare use.
 int32_t Cache::count_exactly(Entry &entry)
 {
-	const uint32_t key = entry.handle->key.exchange(Handle::closed, std::memory_order_relaxed);
+	entry.handle->close();
 	holders_.quiesce();
 	const int32_t holds = holders_.fold(entry);
-	entry.handle->key.store(key, std::memory_order_release);
+	if (entry.state == State::cached)
+		entry.handle->open();
 	return holds;
 }
 
-int Cache::put(const Handle &handle, bool revoke)
+int Cache::put(const vext_mr *mr, bool revoke)
 {
 	Guard guard(lock_);
-	Entry &entry = pool_[handle.id];
+	if (!pool_.find(mr))
+		return EINVAL;
+	Entry &entry = *pool_.find(mr);
 	if (entry.state == State::cached || entry.state == State::retiring) {
 		// The quick sum can be short while holds move between threads.
 		if (holders_.usage(entry).holds <= 0 && count_exactly(entry) <= 0)
@@ -163,7 +166,7 @@ bool Cache::has_holders()
 {
 	const Guard guard(lock_);
 	for (Entry &entry : clock_.entries())
-		entry.handle->key.store(Handle::closed, std::memory_order_relaxed);
+		entry.handle->close();
 	holders_.quiesce();
 
 	bool held = false;
@@ -174,7 +177,7 @@ bool Cache::has_holders()
 		else
 			held |= entry.state == State::pending || entry.state == State::detached;
 		if (entry.state == State::cached)
-			entry.handle->key.store(entry.handle->mr.access, std::memory_order_release);
+			entry.handle->open();
 	}
 	return held;
 }

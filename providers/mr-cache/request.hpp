@@ -32,7 +32,8 @@ struct Request {
 
 	bool allows(uint32_t entry_access) const
 	{
-		return entry_access == access || entry_access == widest_access(access);
+		const uint32_t widest = widest_access(access);
+		return (entry_access | (widest ^ access)) == widest;
 	}
 
 	bool fits(const vext_mr &entry) const

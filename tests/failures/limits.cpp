@@ -137,7 +137,7 @@ TEST(sizes_and_counts_are_read_as_people_type_them)
 	}
 	const std::pair<const char *, uint64_t> counts[] = {{" 77 ", 77},	 {"100k", 100000},
 							    {"64Ki", 65536},	 {"1.5M", 1500000},
-							    {"inf", UINT64_MAX}, {" ", 1 << 18}};
+							    {"inf", 1 << 22}, {" ", 1 << 18}};
 	for (const auto &[text, value] : counts) {
 		const Setting setting("VEXT_MR_CACHE_MAX_REGIONS", text);
 		assert_int_equal(Cache(pins).stats().max_regions, value);

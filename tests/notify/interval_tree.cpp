@@ -4,7 +4,7 @@
 #include <random>
 
 #include "tests/support/harness.hpp"
-#include "util/interval_tree.hpp"
+#include "util/interval_set.hpp"
 
 using vext::IntervalNode;
 using vext::Range;
@@ -20,7 +20,7 @@ TEST(the_tree_finds_a_range_whenever_a_list_does)
 		return Range{start, start + 1 + random() % (random() % 16 ? 4 : 60)};
 	};
 	std::deque<Item> items(300);
-	vext::IntervalTree tree;
+	vext::IntervalSet tree;
 	for (int step = 0; step < 30000; step++) {
 		Item &item = items[random() % items.size()];
 		if ((item.in = !item.in)) {
@@ -51,7 +51,7 @@ TEST(the_tree_finds_a_range_whenever_a_list_does)
 TEST(the_tree_stays_balanced_under_sorted_input)
 {
 	std::deque<IntervalNode> nodes(20000);
-	vext::IntervalTree tree;
+	vext::IntervalSet tree;
 	for (uintptr_t i = 0; i < nodes.size(); i++) {
 		nodes[i].set_range({i, i + 1});
 		tree.insert(nodes[i]);
