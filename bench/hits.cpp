@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Hits: nanoseconds for a get and its put.
+#include <barrier>
+
+#include "bare_userfaultfd.hpp"
+#include "workload.hpp"
+
+namespace bench {
+namespace {
+
+constexpr size_t rounds = 48;
+
+template <typename Contender> double time_hits(const Workload &workload, Contender &contender)
+{
+	size_t position = 0;
+	return each_of(Workload::round, rounds, [&] { workload.play(contender, position); });
+}
+
+template <typename Contender> double one_thread(const Shape &shape, uint32_t flags = Setup().flags)
+{
+	const Workload workload(shape);
+	Setup setup = workload.setup();
+	setup.flags = flags;
+	Contender contender(setup);
+	workload.fill(contender);
+	const double time = time_hits(workload, contender);
+	REQUIRE(contender.misses() <= shape.regions);
+	return time;
+}
+
+// What each of two threads sees while the other is hitting too.
+template <typename Contender> double two_threads(bool same_region)
+{
+	const Arena arena(4 * test::page);
+	Contender contender({.base = arena.start, .slot_shift = 12, .slots = 4 * test::page >> 12});
+	const auto hit = [&](char *addr) {
+		for (size_t i = 0; i < Workload::round; i++)
+			benchmark::DoNotOptimize(use(contender, addr, 4096));
+	};
+	std::atomic<size_t> laps{0};
+	const std::jthread other([&](const std::stop_token &stop) {
+		for (; !stop.stop_requested(); laps++)
+			hit(arena.start + (same_region ? 0 : 2 * test::page));
+	});
+	while (laps < 2)
+		hit(arena.start);
+	return each_of(Workload::round, rounds, [&] { hit(arena.start); });
+}
+
+// The 99th percentile of single hits, less what it takes to read the clock.
+double tail(uint32_t flags, bool disturbed)
+{
+	const Workload workload({1000});
+	Ours ours({.flags = flags});
+	workload.fill(ours);
+	test::Buffer buffer(test::page);
+	std::atomic<size_t> cycles{0};
+	const std::jthread other([&](const std::stop_token &stop) {
+		for (; disturbed && !stop.stop_requested(); cycles++) {
+			use(ours, buffer.addr(), test::page);
+			buffer.remap();
+		}
+	});
+	REQUIRE(test::eventually([&] { return !disturbed || cycles > 10; }));
+
+	std::vector<double> times(flags ? 2000000 : 200000), clock(10000);
+	size_t position = 0;
+	for (double &time : times)
+		time = nanoseconds([&] { workload.play(ours, position, 1); });
+	for (double &time : clock)
+		time = nanoseconds([] {});
+	return quantile(times, 0.99) - quantile(clock, 0.5);
+}
+
+double bare_gate()
+{
+	BareUserfaultfd uffd;
+	return each_of(Workload::round, rounds, [&] {
+		for (size_t i = 0; i < Workload::round; i++)
+			uffd.gate();
+	});
+}
+
+const bool added = [] {
+	const std::pair<std::string, Shape> shapes[] = {
+		{"1", {1}},
+		{"1000", {1000}},
+		{"100000", {100000}},
+		{"remote", {1000, 0, 0, false, test::remote_read}},
+		{"part", {1000, 8, 8, true}},
+		{"mixed", {19 * 8, 0, 18}},
+		{"mixed-part", {19 * 8, 0, 18, true}}};
+	for (const auto &each : shapes) {
+		const Shape shape = each.second;
+		add("hit-" + each.first + "/ours", [=] { return one_thread<Ours>(shape); });
+		add("hit-" + each.first + "/ucx", [=] { return one_thread<Ucx>(shape); });
+		add("hit-" + each.first + "/floor", [=] { return one_thread<Floor>(shape); });
+	}
+	for (const bool same : {true, false}) {
+		const std::string name = same ? "hit-threads-same" : "hit-threads-apart";
+		add(name + "/ours", [=] { return two_threads<Ours>(same); });
+		add(name + "/ucx", [=] { return two_threads<Ucx>(same); });
+		add(name + "/floor", [=] { return two_threads<Floor>(same); });
+	}
+	add("hit-gated/ours", [] { return one_thread<Ours>({1}, 0); });
+	add("hit-gated/floor", bare_gate);
+	for (const uint32_t flags : {Setup().flags, 0U}) {
+		const std::string name = flags ? "p99" : "p99-gated";
+		add(name + "/ours", [=] { return tail(flags, true); });
+		add(name + "/quiet", [=] { return tail(flags, false); });
+	}
+	return true;
+}();
+
+} // namespace
+} // namespace bench
