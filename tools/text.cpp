@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "util/printable.hpp"
+#include "printable.hpp"
 
 namespace vext::tool {
 namespace {
