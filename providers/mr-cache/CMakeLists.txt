@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-vext_publish_headers(infiniband vext_mr_cache.h)
+vext_publish_headers(infiniband vext_mr_cache.h vext_mr_cache_stat.h)
 
 vext_add_provider(vext-mr-cache
   cache.cpp
@@ -10,6 +10,7 @@ vext_add_provider(vext-mr-cache
   limits.cpp
   miss.cpp
   provider.cpp
+  publisher.cpp
   quantity.cpp
   reaper.cpp
   registrar.cpp

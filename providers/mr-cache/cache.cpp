@@ -64,20 +64,45 @@ int Cache::start()
 		front_.settle = notify_->settle;
 	front_.cache = this;
 
-	if (stats_.monitor != VEXT_MONITOR_NONE) {
-		auto bell = Doorbell::create();
-		if (!bell)
-			return explain(bell.error(), "cannot create an eventfd").code;
-		reaper_.emplace(std::move(*bell), channel_->fd, [this] {
-			Guard guard(lock_);
-			apply_events();
-			collect(guard);
-		});
+	if (const int error = int_call([this] { return start_reaper(); })) {
+		if (stats_.monitor != VEXT_MONITOR_NONE)
+			return explain({error}, "cannot start the cache's thread").code;
+		// With no monitor the thread only serves statistics.
+		publisher_ = {};
+		log_unpublished(label(), error);
 	}
 	ibv_ext_log(IBV_EXT_LOG_INFO,
 		    "cache %s: monitor %s, at most %" PRIu64 " bytes in %" PRIu64 " regions",
 		    label(), notify_->monitor_name(static_cast<vext_monitor>(stats_.monitor)),
 		    stats_.max_bytes, stats_.max_regions);
+	return 0;
+}
+
+int Cache::start_reaper()
+{
+	auto bell = Doorbell::create();
+	if (!bell)
+		return bell.error().code;
+
+	// A registrar's PD need not be a real one.
+	const char *device = registrar_.uses({})
+				     ? ibv_get_device_name(registrar_.pd()->context->device)
+				     : nullptr;
+	if (auto publisher = Publisher::create(name_ ? name_->c_str() : nullptr, device))
+		publisher_ = std::move(*publisher);
+	else
+		log_unpublished(label(), publisher.error().code);
+	if (!publisher_ && stats_.monitor == VEXT_MONITOR_NONE)
+		return 0;
+
+	const auto reap = [this] {
+		Guard guard(lock_);
+		apply_events();
+		collect(guard);
+	};
+	const auto report = [this] { publisher_.answer([this] { return query(); }); };
+	reaper_.emplace(std::move(*bell), Reaper::Duty{channel_->fd, reap},
+			Reaper::Duty{publisher_.doorbell(), report});
 	return 0;
 }
 

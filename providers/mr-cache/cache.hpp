@@ -9,6 +9,7 @@
 #include "clock.hpp"
 #include "front.hpp"
 #include "jobs.hpp"
+#include "publisher.hpp"
 #include "reaper.hpp"
 #include "registrar.hpp"
 
@@ -71,6 +72,7 @@ private:
 	};
 
 	int start();
+	int start_reaper();
 	const char *label() const { return name_ ? name_->c_str() : "(unnamed)"; }
 
 	// These need the lock. Those that are given it drop it for a while.
@@ -103,6 +105,7 @@ private:
 	Jobs jobs_;
 	vext_mr_cache_stats stats_{}; // hits: only those under the lock
 
+	Publisher publisher_;
 	std::optional<Reaper> reaper_; // last: it runs on all of the above
 };
 

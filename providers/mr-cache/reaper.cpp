@@ -9,8 +9,8 @@
 
 namespace vext::cache {
 
-Reaper::Reaper(Doorbell bell, int events_fd, std::function<void()> reap)
-	: bell_(std::move(bell)), events_fd_(events_fd), reap_(std::move(reap)),
+Reaper::Reaper(Doorbell bell, Duty reap, Duty report)
+	: bell_(std::move(bell)), reap_(std::move(reap)), report_(std::move(report)),
 	  thread_(start_quiet_thread("vext-reaper", [this] { run(); }))
 {
 }
@@ -37,7 +37,8 @@ void Reaper::run()
 	constexpr std::chrono::milliseconds pause{10};
 
 	for (;;) {
-		std::array<pollfd, 2> fds{{{bell_.fd(), POLLIN, 0}, {events_fd_, POLLIN, 0}}};
+		std::array<pollfd, 3> fds{
+			{{bell_.fd(), POLLIN, 0}, {reap_.fd, POLLIN, 0}, {report_.fd, POLLIN, 0}}};
 		poll(fds.data(), fds.size(), -1);
 		// In this order: a wake() after the clear either rings, or comes before the reap.
 		bell_.clear();
@@ -48,7 +49,9 @@ void Reaper::run()
 				return;
 		}
 		due_ = false;
-		reap_();
+		reap_.call();
+		if (fds.back().revents & POLLIN)
+			report_.call();
 	}
 }
 

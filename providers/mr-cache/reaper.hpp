@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The thread that makes dead pins go away when the program makes no call. It sleeps in poll until
-// there is work, and then waits a moment, so that one round serves a burst of unmaps.
+// there is work, and then waits a moment, so that one round serves a burst of unmaps. It also
+// answers requests for statistics, which that wait keeps from hogging the cache's lock.
 #pragma once
 
 #include <condition_variable>
@@ -14,8 +15,14 @@ namespace vext::cache {
 
 class Reaper {
 public:
-	// Calls reap soon after events_fd becomes readable or wake() is called.
-	Reaper(Doorbell bell, int events_fd, std::function<void()> reap);
+	// What to call soon after fd becomes readable. fd may be -1.
+	struct Duty {
+		int fd;
+		std::function<void()> call;
+	};
+
+	// reap is called in every round, and so after wake() too.
+	Reaper(Doorbell bell, Duty reap, Duty report);
 	~Reaper();
 
 	// Takes no lock.
@@ -25,8 +32,7 @@ private:
 	void run();
 
 	const Doorbell bell_;
-	const int events_fd_;
-	const std::function<void()> reap_;
+	const Duty reap_, report_;
 	std::atomic<bool> due_{false};
 
 	std::mutex lock_; // guards stop_

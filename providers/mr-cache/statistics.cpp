@@ -87,6 +87,13 @@ void log_bypass(const char *cache, Range range, vext_mr_bypass_reason reason, bo
 		    range.addr(), bypasses[reason].name, bypasses[reason].explanation);
 }
 
+void log_unpublished(const char *cache, int error)
+{
+	std::array<char, 128> buffer{};
+	ibv_ext_log(IBV_EXT_LOG_INFO, "cache %s: vext stat will not see it: %s", cache,
+		    strerror_r(error, buffer.data(), buffer.size()));
+}
+
 void log_summary(const char *cache, const vext_mr_cache_stats &stats)
 {
 	ibv_ext_log(IBV_EXT_LOG_INFO,

@@ -28,6 +28,7 @@ inline void count_invalidation(vext_mr_cache_stats &stats, vext_mr_invalidation_
 }
 
 void log_bypass(const char *cache, Range range, vext_mr_bypass_reason reason, bool first);
+void log_unpublished(const char *cache, int error);
 void log_summary(const char *cache, const vext_mr_cache_stats &stats);
 
 } // namespace vext::cache

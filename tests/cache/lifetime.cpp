@@ -280,7 +280,8 @@ TEST(without_a_monitor_every_get_registers_and_every_put_deregisters)
 	}
 	assert_int_equal(cache.stats().monitor, VEXT_MONITOR_NONE);
 	assert_int_equal(cache.stats().bypasses_by_reason[VEXT_MR_BYPASS_NO_MONITOR], 3);
-	assert_int_equal(count_library_threads(), 0);
+	// The cache's own, which answers vext stat.
+	assert_true(eventually([] { return count_library_threads() == 1; }));
 }
 
 TEST(a_reservation_is_bypassed_as_device_memory)
