@@ -27,6 +27,19 @@ bool is_shortage(Error error)
 	return error.code == EMFILE || error.code == ENFILE || error.code == ENOMEM;
 }
 
+// Why each better one is unavailable has been logged by then, as the error of its start.
+Result<Subscription> announce(Result<Subscription> subscription, vext_monitor kind, bool forced)
+{
+	// In the order of enum vext_monitor.
+	constexpr std::array<const char *, kinds.size()> reasons{
+		"ummunotify and userfaultfd are unavailable, so nothing is cached",
+		"ummunotify is unavailable", "it is the best"};
+	if (subscription)
+		ibv_ext_log(IBV_EXT_LOG_INFO, "using monitor %s: %s", kinds[kind].name,
+			    forced ? "VEXT_MONITOR asks for it" : reasons[kind]);
+	return subscription;
+}
+
 } // namespace
 
 struct Monitors {
@@ -96,9 +109,9 @@ Result<Subscription> Subscription::choose()
 		for (const auto kind : {VEXT_MONITOR_UMMUNOTIFY, VEXT_MONITOR_USERFAULTFD}) {
 			auto subscription = to(kind);
 			if (subscription || is_shortage(subscription.error()))
-				return subscription;
+				return announce(std::move(subscription), kind, false);
 		}
-		return to(VEXT_MONITOR_NONE);
+		return announce(to(VEXT_MONITOR_NONE), VEXT_MONITOR_NONE, false);
 	}
 
 	for (size_t index = 0; index < kinds.size(); index++) {
@@ -108,7 +121,7 @@ Result<Subscription> Subscription::choose()
 		if (!subscription)
 			ibv_ext_set_error("VEXT_MONITOR=%s is unavailable: %s", kinds[index].name,
 					  std::string(ibv_ext_last_error()).c_str());
-		return subscription;
+		return announce(std::move(subscription), static_cast<vext_monitor>(index), true);
 	}
 	ibv_ext_set_error("VEXT_MONITOR must be auto, ummunotify, userfaultfd or none, not \"%s\"",
 			  variable);
