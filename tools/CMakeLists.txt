@@ -12,16 +12,31 @@ endif()
 
 # The subcommands appear in --help in this order.
 add_executable(vext
+  doctor_monitors.cpp
+  doctor_process.cpp
+  files.cpp
   json.cpp
   main.cpp
+  pinner_io_uring.cpp
+  pinner_verbs.cpp
+  process.cpp
+  sampler.cpp
+  self_test.cpp
+  stat_report.cpp
   text.cpp
 
   list.cpp
+  doctor.cpp
+  stat.cpp
 )
 target_compile_definitions(vext PRIVATE VEXT_VERSION="${PROJECT_VERSION}")
 target_include_directories(vext PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(vext SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${NLOHMANN_JSON_INCLUDE_DIR})
 target_link_libraries(vext PRIVATE ibverbs-ext)
+# GCC warns that ThreadSanitizer ignores fences. Ours only order reads of another process's memory.
+if(VEXT_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_source_files_properties(sampler.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan)
+endif()
 add_dependencies(vext vext-mmu-notify vext-mr-cache)
 
 # Distributions forbid a run path to a folder that the dynamic linker searches anyway.

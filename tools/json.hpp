@@ -34,6 +34,11 @@ struct Json {
 		value;
 };
 
+inline Json unless_empty(const std::string &text)
+{
+	return text.empty() ? Json() : Json(text);
+}
+
 // One line of ASCII on standard output. Bytes that are not UTF-8 become U+FFFD.
 void print_json(const Json::Object &object);
 

@@ -42,6 +42,13 @@ std::string short_size(uint64_t bytes)
 	return bytes < 1024 ? std::to_string(bytes) : scaled(bytes, 1024, "KMGTPE");
 }
 
+std::string limits_text(uint64_t max_bytes, uint64_t max_regions)
+{
+	return "at most " + (max_bytes == UINT64_MAX ? "unlimited" : short_size(max_bytes)) +
+	       " bytes in " + (max_regions == UINT64_MAX ? "unlimited" : short_count(max_regions)) +
+	       " regions";
+}
+
 std::string with_reason(const std::string &what, int error)
 {
 	return what + ": " + std::strerror(error);

@@ -15,6 +15,8 @@ std::string printable(std::string_view text);
 std::string short_count(uint64_t count);
 // The same in powers of 1024: 64K, 1.5G.
 std::string short_size(uint64_t bytes);
+// "at most 4G bytes in 1000 regions"
+std::string limits_text(uint64_t max_bytes, uint64_t max_regions);
 
 // "what: why"
 std::string with_reason(const std::string &what, int error);

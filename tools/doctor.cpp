@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// vext doctor: what a program that is started from here would get, and how to make that better.
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+#include "command.hpp"
+#include "doctor_monitors.hpp"
+#include "doctor_process.hpp"
+#include "self_test.hpp"
+#include "tables.hpp"
+#include "text.hpp"
+#include "util/text.hpp"
+
+namespace vext::tool {
+namespace {
+
+using Level = Finding::Level;
+
+struct Examination {
+	std::optional<std::string> monitor; // none if a program could not open a channel
+	std::vector<Finding> findings;
+
+	bool healthy() const
+	{
+		return std::none_of(findings.begin(), findings.end(), [](const Finding &each) {
+			return each.level == Level::problem;
+		});
+	}
+};
+
+std::string_view wanted_monitor()
+{
+	const char *variable = secure_getenv("VEXT_MONITOR");
+	const std::string_view wanted = trim(variable ? variable : "");
+	return wanted.empty() ? "auto" : wanted;
+}
+
+// Asks the library, so that the answer is a program's. best: the best one that is available.
+Finding check_choice(const vext_mmu_notify_ops &notify, vext_monitor best,
+		     std::optional<std::string> &monitor)
+{
+	vext_mmu_channel *channel = notify.create_channel(nullptr);
+	if (!channel) {
+		const std::string why = ibv_ext_last_error();
+		return {"monitor", Level::problem, "cannot-start", why, unset_blamed_variable(why)};
+	}
+	const uint32_t chosen = channel->monitor;
+	notify.destroy_channel(channel);
+	monitor = name_of(notify.monitor_name, chosen);
+
+	Finding finding{"monitor", Level::ok, "best-available", *monitor};
+	if (chosen == VEXT_MONITOR_UMMUNOTIFY)
+		finding.summary += ": all ordinary memory is cached";
+	else if (chosen == VEXT_MONITOR_USERFAULTFD)
+		finding.summary += ": private anonymous memory is cached, and the rest is not";
+	else
+		finding.summary += ": nothing is cached";
+	if (chosen != best) {
+		finding.level = chosen == VEXT_MONITOR_NONE ? Level::warning : Level::note;
+		finding.cause = "forced";
+		finding.summary +=
+			"; VEXT_MONITOR passes over " + name_of(notify.monitor_name, best);
+		finding.fixes = unset_blamed_variable("VEXT_MONITOR");
+	} else if (chosen == VEXT_MONITOR_NONE) {
+		finding.level = Level::problem;
+		finding.cause = "none-available";
+	}
+	return finding;
+}
+
+// Returns whether a cache can be tried without ending this process.
+bool examine_monitors(const vext_mmu_notify_ops &notify, Examination &result)
+{
+	const Finding module = check_ummunotify(notify), userfaultfd = check_userfaultfd(notify);
+	vext_monitor best = VEXT_MONITOR_NONE;
+	if (module.level == Level::ok)
+		best = VEXT_MONITOR_UMMUNOTIFY;
+	else if (userfaultfd.level == Level::ok)
+		best = VEXT_MONITOR_USERFAULTFD;
+
+	const bool calls_userfaultfd =
+		same_word(wanted_monitor(), "userfaultfd") ||
+		(same_word(wanted_monitor(), "auto") && best != VEXT_MONITOR_UMMUNOTIFY);
+	const bool fatal = calls_userfaultfd && userfaultfd.cause == "seccomp-kills";
+	result.findings = {
+		fatal ? Finding{"monitor",
+				Level::problem,
+				"fatal",
+				"a program would be killed as it opens a cache",
+				{{"until userfaultfd is allowed",
+				  best == VEXT_MONITOR_UMMUNOTIFY ? "unset VEXT_MONITOR"
+								  : "export VEXT_MONITOR=none"}}}
+		      : check_choice(notify, best, result.monitor),
+		module, userfaultfd};
+	return !fatal;
+}
+
+Examination examine()
+{
+	const Devices devices;
+	Examination result;
+	const auto *notify = find_notify_ops();
+	const auto *cache = notify ? find_cache_ops() : nullptr;
+	bool testable = false;
+	if (cache)
+		testable = examine_monitors(*notify, result);
+	else
+		result.findings = {
+			{"plugins",
+			 Level::problem,
+			 "missing",
+			 ibv_ext_last_error(),
+			 {{"reinstall verbs-ext; to see what failed to load", "vext list"}}}};
+
+	for (const auto check : {check_memlock, check_fork, check_settings})
+		result.findings.push_back(check());
+	if (testable)
+		for (Finding &finding : run_self_test(*cache, devices))
+			result.findings.push_back(std::move(finding));
+	else
+		result.findings.push_back({"self-test", Level::warning, "not-run",
+					   "not run: there is no cache to test"});
+	return result;
+}
+
+const char *level_name(Level level)
+{
+	constexpr std::array names{"ok", "note", "warning", "problem"};
+	return names.at(static_cast<size_t>(level));
+}
+
+void show_json(const Examination &result)
+{
+	Json::Object checks;
+	for (const Finding &finding : result.findings) {
+		Json::Array fixes;
+		for (const Fix &fix : finding.fixes)
+			fixes.emplace_back(Json::Object{{"note", unless_empty(fix.when)},
+							{"command", unless_empty(fix.command)}});
+		checks.emplace_back(finding.check,
+				    Json::Object{{"level", level_name(finding.level)},
+						 {"cause", finding.cause},
+						 {"summary", finding.summary},
+						 {"fixes", fixes},
+						 {"facts", finding.facts}});
+	}
+	print_json(
+		{{"healthy", result.healthy()}, {"monitor", result.monitor}, {"checks", checks}});
+}
+
+void show_text(const Examination &result)
+{
+	constexpr int indent = 21;
+	for (const Finding &finding : result.findings) {
+		std::printf("%-7s %-12s %s\n", level_name(finding.level), finding.check.c_str(),
+			    printable(finding.summary).c_str());
+		for (const Fix &fix : finding.fixes) {
+			if (!fix.when.empty())
+				std::printf("%*s%s%s\n", indent, "", fix.when.c_str(),
+					    fix.command.empty() ? "" : ":");
+			if (!fix.command.empty())
+				std::printf("%*s  $ %s\n", indent, "", fix.command.c_str());
+		}
+	}
+}
+
+class Doctor final : public Command {
+	const char *name() const override { return "doctor"; }
+	const char *summary() const override
+	{
+		return "Tell what a program would get here and how to improve it, and run a self-test";
+	}
+
+	void declare(Syntax &syntax) override
+	{
+		syntax.footer(
+			"Run it as the program is run: as its user, with its variables, in its container.\n"
+			"It changes nothing.\n"
+			"\n"
+			"Exit status: 0 if there are at most notes and warnings; 1 if there is a problem;\n"
+			"2 for bad usage.");
+	}
+
+	int run(bool json) override
+	{
+		const Examination result = examine();
+		(json ? show_json : show_text)(result);
+		return result.healthy() ? exit_ok : exit_problem;
+	}
+};
+
+const Listed<Doctor> listed;
+
+} // namespace
+} // namespace vext::tool

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "doctor_monitors.hpp"
+
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "files.hpp"
+#include "util/text.hpp"
+
+namespace vext::tool {
+namespace {
+
+constexpr const char *node = "/dev/ummunotify";
+constexpr unsigned misc_major = 10;
+
+bool under_seccomp()
+{
+	const std::string status = *read_file("/proc/self/status");
+	return value_of("Seccomp", status) == "2";
+}
+
+Finding unavailable(const char *monitor, const char *cause, std::string why, std::vector<Fix> fixes)
+{
+	return {monitor, Finding::Level::note, cause, std::move(why), std::move(fixes)};
+}
+
+Finding other_failure(const char *monitor, int error, const std::string &why)
+{
+	if (error == EMFILE)
+		return unavailable(monitor, "descriptors", why,
+				   {{"", "ulimit -n \"$(ulimit -Hn)\""}});
+	return unavailable(monitor, "other", why, {});
+}
+
+// The minor number of the module's device, if the module is loaded.
+std::optional<unsigned> loaded_minor()
+{
+	const std::string devices = *read_file("/proc/misc");
+	for (std::string_view rest = devices; !rest.empty();) {
+		std::string_view line = trim(take_field(rest, '\n'));
+		const auto number = parse_number(take_field(line, ' '));
+		if (number && line == "ummunotify")
+			return static_cast<unsigned>(*number);
+	}
+	return std::nullopt;
+}
+
+bool module_is_installed()
+{
+	utsname system{};
+	uname(&system);
+	auto modules = read_file(std::string("/lib/modules/") + system.release + "/modules.dep");
+	return modules->find("/ummunotify.ko") != std::string::npos;
+}
+
+// first: what has to be done before, with its "&&".
+Fix build_module(const std::string &first)
+{
+	return {"in verbs-ext's source folder",
+		"make -C \"/lib/modules/$(uname -r)/build\" M=\"$PWD/kernel\" && " + first +
+			"sudo insmod kernel/ummunotify.ko"};
+}
+
+Fix pass_to_container()
+{
+	return {"in a container, start it with the device",
+		"docker run --device /dev/ummunotify ..."};
+}
+
+Finding not_loaded(bool node_left)
+{
+	if (exists("/proc/self") && !exists("/proc/modules"))
+		return unavailable(
+			"ummunotify", "no-module-support",
+			"the module is not loaded, and this kernel cannot load modules",
+			{{"boot a kernel with CONFIG_MODULES and CONFIG_MMU_NOTIFIER", ""}});
+	// The kernel does not replace a node that it did not make.
+	const std::string first = node_left ? "sudo rm /dev/ummunotify && " : "";
+	return unavailable("ummunotify", "not-loaded", "the module is not loaded",
+			   {module_is_installed() ? Fix{"", first + "sudo modprobe ummunotify"}
+						  : build_module(first)});
+}
+
+Finding access_denied(const std::string &why)
+{
+	struct statvfs mount {};
+	if (!statvfs(node, &mount) && mount.f_flag & ST_NODEV)
+		return unavailable("ummunotify", "nodev", why + ", as /dev is mounted nodev",
+				   {{"", "sudo mount -o remount,dev /dev"}});
+	if (faccessat(AT_FDCWD, node, R_OK, AT_EACCESS))
+		return unavailable(
+			"ummunotify", "node-permissions",
+			"the permissions of /dev/ummunotify do not let this user read it",
+			{{"", "sudo chmod a+r /dev/ummunotify"}});
+	return unavailable("ummunotify", "security-policy",
+			   why + ", though its permissions allow it",
+			   {{"allow it in the SELinux or AppArmor policy; to see the denial",
+			     "sudo journalctl -g ummunotify"}});
+}
+
+} // namespace
+
+Finding check_ummunotify(const vext_mmu_notify_ops &notify)
+{
+	const int error = notify.probe_monitor(VEXT_MONITOR_UMMUNOTIFY);
+	if (!error)
+		return {"ummunotify", Finding::Level::ok, "available", "available"};
+	const std::string why = ibv_ext_last_error();
+	if (error == EMFILE || error == ENFILE || error == ENOMEM)
+		return other_failure("ummunotify", error, why);
+
+	struct stat status {};
+	const bool has_node = stat(node, &status) == 0;
+	const auto minor = loaded_minor();
+	if (!minor)
+		return not_loaded(has_node);
+	const std::string make_node = "sudo mknod -m 0444 /dev/ummunotify c " +
+				      std::to_string(misc_major) + " " + std::to_string(*minor);
+	if (!has_node)
+		return unavailable("ummunotify", "no-node",
+				   "the module is loaded, but there is no /dev/ummunotify",
+				   {{"", make_node}, pass_to_container()});
+	if (!S_ISCHR(status.st_mode) || status.st_rdev != makedev(misc_major, *minor))
+		return unavailable("ummunotify", "wrong-node",
+				   "/dev/ummunotify is not the loaded module's device",
+				   {{"", "sudo rm /dev/ummunotify && " + make_node}});
+
+	switch (error) {
+	case EACCES:
+		return access_denied(why);
+	case EPERM:
+		return unavailable("ummunotify", "device-cgroup",
+				   why + ", as when a cgroup limits devices",
+				   {pass_to_container(),
+				    {"in a systemd service, add DeviceAllow=/dev/ummunotify r",
+				     "sudo systemctl edit SERVICE"}});
+	case EPROTONOSUPPORT:
+	case ENOTTY:
+		return unavailable("ummunotify", "other-module", why,
+				   {build_module("sudo rmmod ummunotify && ")});
+	default:
+		return other_failure("ummunotify", error, why);
+	}
+}
+
+// vm.unprivileged_userfaultfd is never the cause: the monitor asks for user-mode faults only.
+Finding check_userfaultfd(const vext_mmu_notify_ops &notify)
+{
+	const std::vector<Fix> allow_call{
+		{"in a container, add userfaultfd to the allowed calls of its profile",
+		 "docker run --security-opt seccomp=PROFILE.json ..."},
+		{"in a systemd service, add SystemCallFilter=userfaultfd",
+		 "sudo systemctl edit SERVICE"}};
+	if (is_fatal(SYS_userfaultfd))
+		return unavailable("userfaultfd", "seccomp-kills",
+				   "a seccomp filter kills a process that calls userfaultfd",
+				   allow_call);
+
+	const int error = notify.probe_monitor(VEXT_MONITOR_USERFAULTFD);
+	if (!error)
+		return {"userfaultfd", Finding::Level::ok, "available", "available"};
+	const std::string why = ibv_ext_last_error();
+	if (!exists("/proc/self/maps"))
+		return unavailable("userfaultfd", "no-proc", why,
+				   {{"", "sudo mount -t proc proc /proc"}});
+
+	const bool refused = error == EPERM || error == EACCES || error == ENOSYS;
+	if (error == ENOSYS && !exists("/proc/sys/vm/unprivileged_userfaultfd"))
+		return unavailable(
+			"userfaultfd", "not-in-kernel", why,
+			{{"boot a kernel with CONFIG_USERFAULTFD, or use the module", ""}});
+	if (refused && under_seccomp())
+		return unavailable("userfaultfd", "seccomp", why + "; a seccomp filter is in force",
+				   allow_call);
+	if (refused)
+		return unavailable(
+			"userfaultfd", "security-policy", why,
+			{{"allow it in the SELinux or AppArmor policy; to see the denial",
+			  "sudo journalctl -g userfaultfd"}});
+	if (error == EINVAL || error == EOPNOTSUPP)
+		return unavailable(
+			"userfaultfd", "old-kernel", why,
+			{{"boot Linux 5.13 or later with userfaultfd's write-protect mode, or "
+			  "use the module",
+			  ""}});
+	return other_failure("userfaultfd", error, why);
+}
+
+bool is_fatal(long system_call)
+{
+	if (!under_seccomp())
+		return false;
+	// If our parent left it ignored, there would be no status to wait for.
+	std::signal(SIGCHLD, SIG_DFL);
+	const pid_t child = fork();
+	if (child == 0) {
+		prctl(PR_SET_DUMPABLE, 0); // no core file
+		syscall(system_call, 0, 0, 0);
+		_exit(0);
+	}
+	int status = 0;
+	return child > 0 && waitpid(child, &status, 0) == child && WIFSIGNALED(status) &&
+	       WTERMSIG(status) == SIGSYS;
+}
+
+} // namespace vext::tool

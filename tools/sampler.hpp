@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Asks the caches of another process for their statistics, and trusts nothing that it is given.
+#pragma once
+
+#include <chrono>
+
+#include <infiniband/vext_mr_cache.h>
+
+#include "process.hpp"
+
+namespace vext::tool {
+
+struct Sample {
+	enum class State {
+		answered,
+		stopped,
+		no_answer,
+		unreadable
+	};
+
+	State state = State::no_answer;
+	uint64_t inode = 0; // with the id, tells caches apart across an exec
+	uint64_t id = 0;
+	std::string name, device;
+	std::string problem;	     // if unreadable
+	vext_mr_cache_stats stats{}; // if answered
+};
+
+// One for each cache that the process has opened and not closed, oldest first.
+std::vector<Sample> sample_caches(Process &process, std::chrono::nanoseconds patience);
+
+} // namespace vext::tool

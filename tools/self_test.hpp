@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The live part of vext doctor: a real cache, judged by the bytes that its keys move.
+#pragma once
+
+#include <infiniband/vext_mr_cache.h>
+
+#include "devices.hpp"
+#include "finding.hpp"
+
+namespace vext::tool {
+
+// Whether a cache opens and with what limits, and then the remap test.
+std::vector<Finding> run_self_test(const vext_mr_cache_ops &ops, const Devices &devices);
+
+} // namespace vext::tool

@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "stat_report.hpp"
+
+#include <array>
+#include <cinttypes>
+#include <cstdio>
+
+#include "json.hpp"
+#include "tables.hpp"
+#include "text.hpp"
+
+namespace vext::tool {
+namespace {
+
+using Stats = vext_mr_cache_stats;
+using Reasons = std::vector<std::pair<std::string, uint64_t>>;
+
+constexpr std::array<std::pair<const char *, uint64_t Stats::*>, 6> counters{{
+	{"hits", &Stats::hits},
+	{"misses", &Stats::misses},
+	{"bypasses", &Stats::bypasses},
+	{"invalidations", &Stats::invalidations},
+	{"evictions", &Stats::evictions},
+	{"dereg_failures", &Stats::dereg_failures},
+}};
+
+// The counters' growth, and the other members as they are now.
+Stats since(const Stats &before, Stats now)
+{
+	const auto subtract = [](uint64_t &value, uint64_t old) { value -= std::min(value, old); };
+	for (const auto &[name, member] : counters)
+		subtract(now.*member, before.*member);
+	for (size_t i = 0; i < VEXT_MR_MAX_REASONS; i++) {
+		subtract(now.bypasses_by_reason[i], before.bypasses_by_reason[i]);
+		subtract(now.invalidations_by_reason[i], before.invalidations_by_reason[i]);
+	}
+	return now;
+}
+
+std::optional<double> hit_rate(const Stats &stats)
+{
+	const auto hits = static_cast<double>(stats.hits);
+	const double gets =
+		hits + static_cast<double>(stats.misses) + static_cast<double>(stats.bypasses);
+	return gets > 0 ? std::optional(hits / gets) : std::nullopt;
+}
+
+template <typename Enum>
+Reasons reasons(const uint64_t (&counts)[VEXT_MR_MAX_REASONS], const char *(*namer)(Enum))
+{
+	Reasons found;
+	for (uint32_t i = 0; i < VEXT_MR_MAX_REASONS; i++)
+		if (counts[i])
+			found.emplace_back(name_of(namer, i), counts[i]);
+	return found;
+}
+
+Json::Object counts_json(const Stats &stats, const vext_mr_cache_ops &names)
+{
+	Json::Object counts{{"hit_rate", hit_rate(stats)}};
+	for (const auto &[name, member] : counters)
+		counts.emplace_back(name, stats.*member);
+	const auto add = [&](const char *key, const Reasons &found) {
+		counts.emplace_back(key, Json::Object(found.begin(), found.end()));
+	};
+	add("bypasses_by_reason", reasons(stats.bypasses_by_reason, names.bypass_name));
+	add("invalidations_by_reason",
+	    reasons(stats.invalidations_by_reason, names.invalidation_name));
+	return counts;
+}
+
+std::string reasons_text(const Stats &stats, const vext_mr_cache_ops &names)
+{
+	std::string text;
+	const auto add = [&](const char *kind, const Reasons &found) {
+		for (const auto &[name, count] : found)
+			text += std::string(" ") + kind + ":" + name + "=" + short_count(count);
+	};
+	add("bypass", reasons(stats.bypasses_by_reason, names.bypass_name));
+	add("inval", reasons(stats.invalidations_by_reason, names.invalidation_name));
+	if (stats.dereg_failures)
+		text += " dereg-failures=" + short_count(stats.dereg_failures);
+	return text;
+}
+
+std::string hit_percentage(const Stats &stats)
+{
+	const auto rate = hit_rate(stats);
+	if (!rate)
+		return "-";
+	// Rounded down, so that 100.0 means every get.
+	const auto tenths = static_cast<unsigned>(*rate * 1000 + 1e-9);
+	return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10);
+}
+
+void print_columns(const std::array<std::string, 11> &cells, const std::string &rest)
+{
+	for (const std::string &cell : cells)
+		std::printf(&cell == cells.data() ? "%5s" : " %6s", cell.c_str());
+	std::printf("%s%s\n", rest.empty() ? "" : " ", rest.c_str());
+}
+
+void introduce(const Sample &sample, const vext_mr_cache_ops &names)
+{
+	const Stats &stats = sample.stats;
+	const std::string name = sample.name.empty() ? "unnamed" : '"' + sample.name + '"';
+	const std::string place =
+		sample.device.empty() ? "with a registrar" : "on " + sample.device;
+	std::printf("cache %" PRIu64 ": %s %s, monitor %s%s, %s\n", sample.id,
+		    printable(name).c_str(), printable(place).c_str(),
+		    name_of(names.monitor_name, stats.monitor).c_str(),
+		    stats.flags & VEXT_MR_CACHE_ORDERED_UNMAPS ? " with ordered unmaps" : "",
+		    limits_text(stats.max_bytes, stats.max_regions).c_str());
+}
+
+struct StateWords {
+	const char *name, *explanation;
+};
+
+// In the order of Sample::State.
+constexpr std::array<StateWords, 4> states{{
+	{"ok", ""},
+	{"stopped", "the process is stopped"},
+	{"no-answer", "no answer: the cache's thread is stuck, frozen or starved"},
+	{"unreadable", "unreadable: "},
+}};
+
+const StateWords &words(const Sample &sample)
+{
+	return states.at(static_cast<size_t>(sample.state));
+}
+
+} // namespace
+
+StatReport::StatReport(const Process &process, bool json) : process_(process), json_(json)
+{
+	// Without the plugin, reasons and monitors are shown by number.
+	if (const auto *ops = find_cache_ops(); ops && IBV_EXT_HAS_OP(ops, invalidation_name))
+		names_ = *ops;
+}
+
+void StatReport::print(const std::vector<Sample> &samples)
+{
+	std::vector<Row> rows;
+	std::map<Key, Known> open;
+	for (const Sample &sample : samples) {
+		const Key key{sample.inode, sample.id};
+		Known &known = open[key] = known_[key];
+		known_.erase(key);
+		const bool answered = sample.state == Sample::State::answered;
+		rows.push_back(
+			{sample, since(known.stats, sample.stats), answered && !known.introduced});
+		if (answered)
+			known = {true, sample.stats};
+	}
+	std::vector<uint64_t> closed;
+	for (const auto &[key, known] : std::exchange(known_, std::move(open)))
+		closed.push_back(key.second);
+
+	if (json_)
+		print_as_json(rows);
+	else
+		print_as_text(rows, closed);
+}
+
+void StatReport::print_as_json(const std::vector<Row> &rows) const
+{
+	Json::Array caches;
+	for (const auto &[sample, change, first_answer] : rows) {
+		Json::Object cache{{"id", sample.id},
+				   {"name", unless_empty(sample.name)},
+				   {"device", unless_empty(sample.device)},
+				   {"state", words(sample).name}};
+		const Stats &stats = sample.stats;
+		if (sample.state == Sample::State::answered)
+			cache.insert(cache.end(),
+				     {{"monitor", name_of(names_.monitor_name, stats.monitor)},
+				      {"ordered_unmaps",
+				       (stats.flags & VEXT_MR_CACHE_ORDERED_UNMAPS) != 0},
+				      {"max_bytes", stats.max_bytes},
+				      {"max_regions", stats.max_regions},
+				      {"regions", stats.regions},
+				      {"pinned_bytes", stats.pinned_bytes},
+				      {"idle_bytes", stats.idle_bytes},
+				      {"dead_bytes", stats.dead_bytes},
+				      {"total", counts_json(stats, names_)},
+				      {"interval", counts_json(change, names_)}});
+		else
+			cache.emplace_back("reason", words(sample).explanation + sample.problem);
+		caches.emplace_back(std::move(cache));
+	}
+	const std::chrono::duration<double> now =
+		std::chrono::system_clock::now().time_since_epoch();
+	print_json({{"pid", process_.pid()},
+		    {"command", process_.command()},
+		    {"time", now.count()},
+		    {"caches", caches}});
+}
+
+void StatReport::print_as_text(const std::vector<Row> &rows, const std::vector<uint64_t> &closed)
+{
+	constexpr size_t rows_per_heading = 22;
+
+	for (const uint64_t id : closed)
+		std::printf("cache %" PRIu64 ": closed\n", id);
+	for (const Row &row : rows) {
+		if (row.first_answer) {
+			introduce(row.sample, names_);
+			rows_until_heading_ = 0;
+		}
+	}
+	if (rows.empty()) {
+		std::puts("no cache is open");
+	} else if (rows_until_heading_ == 0) {
+		print_columns({"cache", "hit%", "hits", "misses", "bypass", "inval", "evict",
+			       "region", "pinned", "idle", "dead"},
+			      " reasons");
+		rows_until_heading_ = rows_per_heading;
+	}
+	rows_until_heading_ -= std::min(rows_until_heading_, rows.size());
+
+	for (const auto &[sample, change, first_answer] : rows) {
+		if (sample.state != Sample::State::answered) {
+			std::printf("%5" PRIu64 "  %s%s\n", sample.id, words(sample).explanation,
+				    sample.problem.c_str());
+			continue;
+		}
+		print_columns({std::to_string(sample.id), hit_percentage(change),
+			       short_count(change.hits), short_count(change.misses),
+			       short_count(change.bypasses), short_count(change.invalidations),
+			       short_count(change.evictions), short_count(change.regions),
+			       short_size(change.pinned_bytes), short_size(change.idle_bytes),
+			       short_size(change.dead_bytes)},
+			      reasons_text(change, names_));
+	}
+}
+
+} // namespace vext::tool
