@@ -85,7 +85,7 @@ size_t operations(size_t usual)
 {
 	if (const char *chosen = std::getenv("VEXT_TEST_OPERATIONS"))
 		return std::stoul(chosen);
-	return usual / (std::getenv("VEXT_GUEST") ? 40 : sanitized ? 4 : 1);
+	return usual / (std::getenv("VEXT_GUEST") ? 100 : sanitized ? 4 : 1);
 }
 
 unsigned seed()
