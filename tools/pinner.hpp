@@ -14,7 +14,11 @@ namespace vext::tool {
 
 struct PinError : std::runtime_error {
 	using std::runtime_error::runtime_error;
-	PinError(const char *what, int error) : std::runtime_error(with_reason(what, error)) {}
+	PinError(const char *what, int error)
+		: std::runtime_error(with_reason(what, error)), code(error)
+	{
+	}
+	int code = 0;
 };
 
 class Pinner {

@@ -242,6 +242,10 @@ std::vector<Finding> run_self_test(const vext_mr_cache_ops &ops, const Devices &
 	} catch (const PinError &error) {
 		test = {"self-test", Level::problem, "failed",
 			"on " + pinner->name() + ", " + error.what()};
+		// A memlock limit too low for the test's pins says nothing about the cache.
+		if (error.code == ENOMEM)
+			test = {"self-test", Level::warning, "not-run",
+				"not finished: " + test.summary};
 	}
 	if (!why_not.empty())
 		test.summary += " (" + why_not + ")";

@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""vext doctor, where neither a device nor the module is needed."""
+import errno
+import os
+import resource
+import shutil
+import subprocess
+import unittest
+
+from harness import (BUILD, NASTY, NASTY_AS_JSON, NASTY_AS_TEXT, NOBODY, Case, commands, confined)
+
+plain_machine = unittest.skipIf(
+    os.path.exists("/dev/ummunotify") or os.path.exists("/dev/infiniband"),
+    "expects neither the module nor a device")
+
+
+class Doctor(Case):
+    def checks(self, **options):
+        return self.json("doctor", **options)["checks"]
+
+    def test_a_healthy_machine(self):
+        report = self.json("doctor")
+        self.assertTrue(report["healthy"])
+        checks = report["checks"]
+        self.assertHas(checks[report["monitor"]], cause="available")
+        self.assertHas(checks["self-test"], level="ok", cause="passed")
+        self.assertGreaterEqual(checks["self-test"]["facts"]["invalidations"], 2)
+        lines = self.vext("doctor").splitlines()
+        self.assertRegex(lines[0], f"^ok +monitor +{report['monitor']}:")
+        self.assertRegex(lines[-1], "^ok +self-test ")
+
+    @plain_machine
+    def test_the_self_test_catches_a_stale_cache(self):
+        checks = self.checks(status=1, IBV_EXT_PATH=str(BUILD / "tests/tools/stale_cache"))
+        self.assertHas(checks["self-test"], level="problem", cause="stale")
+
+    @plain_machine
+    def test_with_nothing_to_pin_the_self_test_says_so(self):
+        for verdict in errno.EPERM, "kill":
+            checks = self.checks(under=confined(verdict, "io_uring"))
+            self.assertHas(checks["self-test"], level="warning", cause="not-run")
+            self.assertRegex(checks["self-test"]["summary"], "no RDMA device; io_uring: ")
+            self.assertHas(checks["cache"], cause="opens")
+
+    @plain_machine
+    def test_seccomp_is_named_whatever_its_errno(self):
+        for error in errno.EPERM, errno.ENOSYS, errno.EACCES:
+            report = self.json("doctor", status=1, under=confined(error, "userfaultfd"))
+            self.assertHas(report, monitor="none", healthy=False)
+            checks = report["checks"]
+            self.assertHas(checks["userfaultfd"], cause="seccomp")
+            self.assertIn("seccomp=", commands(checks["userfaultfd"])[0])
+            self.assertIn("not loaded", checks["ummunotify"]["summary"])
+            self.assertHas(checks["self-test"], cause="passed-uncached")
+
+    @plain_machine
+    def test_it_survives_a_filter_that_kills_and_its_fix_works(self):
+        under = confined("kill", "userfaultfd")
+        checks = self.checks(status=1, under=under)
+        self.assertHas(checks["userfaultfd"], cause="seccomp-kills")
+        self.assertEqual(commands(checks["monitor"]), ["export VEXT_MONITOR=none"])
+        checks = self.checks(status=1, under=under, VEXT_MONITOR="none")
+        self.assertHas(checks["monitor"], cause="none-available")
+        self.assertHas(checks["cache"], cause="opens")
+
+    def test_fork_tracking(self):
+        if self.checks()["fork"]["cause"] == "unneeded":
+            self.skipTest("libibverbs never tracks here")
+        checks = self.checks(status=1, RDMAV_FORK_SAFE="1")
+        self.assertHas(checks["fork"], level="problem", cause="tracking")
+        self.assertEqual(commands(checks["fork"])[0], "unset RDMAV_FORK_SAFE")
+        self.assertIn("nothing was cached: fork-tracking", checks["self-test"]["summary"])
+
+    def test_an_old_kernel_is_not_taken_for_seccomp(self):
+        checks = self.checks(under=confined(errno.EINVAL, "userfaultfd"), VEXT_MONITOR="none",
+                             status=0 if os.access("/dev/ummunotify", os.R_OK) else 1)
+        self.assertHas(checks["userfaultfd"], cause="old-kernel")
+
+    def test_settings_are_honoured_and_reported(self):
+        settings = dict(VEXT_MONITOR="none", VEXT_MR_CACHE_MAX_BYTES="3M",
+                        VEXT_MR_CACHE_MAX_REGIONS="7", VEXT_MONITER="x")
+        checks = self.checks(**settings)
+        self.assertHas(checks["settings"], facts=settings, level="note")
+        self.assertIn("VEXT_MONITER=x (which", checks["settings"]["summary"])
+        self.assertHas(checks["cache"]["facts"], max_bytes=3 << 20, max_regions=7)
+        self.assertHas(checks["monitor"], cause="forced")
+        self.assertEqual(commands(checks["monitor"]), ["unset VEXT_MONITOR"])
+        self.assertIn("nothing was cached: no-monitor", checks["self-test"]["summary"])
+
+    def test_a_limit_of_zero_is_a_warning(self):
+        cache = self.checks(VEXT_MR_CACHE_MAX_REGIONS="0")["cache"]
+        self.assertHas(cache, level="warning", cause="no-room")
+        self.assertEqual(commands(cache), ["unset VEXT_MR_CACHE_MAX_REGIONS"])
+
+    def test_a_bad_setting_is_blamed_and_stays_text(self):
+        for name in "VEXT_MONITOR", "VEXT_MR_CACHE_MAX_BYTES", "VEXT_MR_CACHE_MAX_REGIONS":
+            cache = self.checks(status=1, **{name: NASTY})["cache"]
+            self.assertIn(NASTY_AS_JSON, cache["summary"])
+            self.assertEqual(commands(cache), [f"unset {name}"])
+            text = self.vext("doctor", status=1, **{name: NASTY})
+            self.assertIn(NASTY_AS_TEXT, text)
+            self.assertNotIn("\x1b", text)
+
+    def test_missing_plugins(self):
+        copy = self.copy_of_vext()
+        shutil.rmtree(copy[0].parent / "libibverbs-ext")
+        checks = self.checks(status=1, copy=copy)
+        self.assertHas(checks["plugins"], level="problem")
+        self.assertHas(checks["self-test"], cause="not-run")
+
+    def test_a_low_memlock_limit(self):
+        def lower():
+            resource.setrlimit(resource.RLIMIT_MEMLOCK, (48 << 10, 64 << 10))
+
+        checks = self.checks(before=lower, user=NOBODY if os.geteuid() == 0 else None)
+        self.assertHas(checks["memlock"], level="warning", cause="low-hard-limit",
+                       facts=dict(soft=48 << 10, hard=64 << 10, exempt=False))
+        self.assertHas(checks["cache"]["facts"], max_bytes=24 << 10)
+        for command in commands(checks["memlock"]):
+            subprocess.run(["sh", "-nc", command], check=True)
+
+
+if __name__ == "__main__":
+    unittest.main()
