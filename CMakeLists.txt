@@ -11,6 +11,7 @@ add_subdirectory(verbs-ext)
 add_subdirectory(providers/mmu-notify)
 add_subdirectory(providers/mr-cache)
 add_subdirectory(kernel-uapi)
+add_subdirectory(python)
 add_subdirectory(adapters)
 
 if(VEXT_BUILD_TOOL)

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The callbacks that the package gives to the extensions. A ctypes callback that is interrupted
+// before its first statement, as by Ctrl-C, returns an undefined value. So Python answers through
+// a struct that already says "interrupted". Nothing here depends on the version of Python.
+#include <cerrno>
+#include <new>
+
+#include <infiniband/vext_mr_cache.h>
+
+namespace {
+
+struct Answer {
+	int error = EINTR;
+	uint32_t lkey = 0, rkey = 0;
+};
+
+// What arg points to. A pin is known to Python by the address of its token.
+struct Callbacks {
+	void (*pin)(void *self, const void *token, const vext_mr_request *request, Answer *answer);
+	void (*unpin)(void *self, const void *token, Answer *answer);
+	void *self;
+};
+
+ibv_mr *reg(void *arg, ibv_pd *pd, const vext_mr_request *request, void ** /*context*/)
+{
+	const auto &python = *static_cast<const Callbacks *>(arg);
+	auto *token = new (std::nothrow) ibv_mr{};
+	Answer answer;
+	if (token)
+		python.pin(python.self, token, request, &answer);
+	else
+		answer.error = ENOMEM;
+	if (answer.error) {
+		delete token;
+		errno = answer.error;
+		return nullptr;
+	}
+	token->pd = pd;
+	token->lkey = answer.lkey;
+	token->rkey = answer.rkey;
+	return token;
+}
+
+int dereg(void *arg, ibv_mr *token, void * /*context*/)
+{
+	const auto &python = *static_cast<const Callbacks *>(arg);
+	Answer answer;
+	python.unpin(python.self, token, &answer);
+	if (!answer.error)
+		delete token;
+	return answer.error;
+}
+
+int pin(void *arg, void **token)
+{
+	*token = reg(arg, nullptr, nullptr, nullptr);
+	return *token ? 0 : errno;
+}
+
+void unpin(void *arg, void *token)
+{
+	// Nobody can try again.
+	if (dereg(arg, static_cast<ibv_mr *>(token), nullptr))
+		delete static_cast<ibv_mr *>(token);
+}
+
+} // namespace
+
+extern "C" {
+
+void vext_py_registrar(vext_mr_registrar *registrar, void *callbacks)
+{
+	*registrar = {sizeof(*registrar), reg, dereg, callbacks};
+}
+
+void vext_py_pinner(vext_mmu_pinner *pinner, void *callbacks)
+{
+	*pinner = {sizeof(*pinner), pin, unpin, callbacks};
+}
+
+void vext_py_free_token(ibv_mr *token)
+{
+	delete token;
+}
+
+// Pairs with the monitor's store that raises a channel's generation.
+uint64_t vext_py_load_acquire(const uint64_t *generation)
+{
+	return __atomic_load_n(generation, __ATOMIC_ACQUIRE);
+}
+
+// Using the library is also what makes the loader find it for the package.
+const char *vext_py_last_error()
+{
+	return ibv_ext_last_error();
+}
+}

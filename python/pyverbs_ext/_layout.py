@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Finds the C objects inside pyverbs' own, and refuses what it cannot verify.
+
+PD.pd and Context.context crash before rdma-core 59, so they are never read. The pointer is the
+first member after the base class's. No candidate is dereferenced except by the kernel, and no
+property, which would dereference it unchecked, is read until all else agrees.
+"""
+from __future__ import annotations
+
+import ctypes
+import gc
+import os
+from errno import EBADF, EOPNOTSUPP
+from typing import Any
+from weakref import WeakSet
+
+from pyverbs.cmid import CMID
+from pyverbs.device import Context
+from pyverbs.mr import MR
+from pyverbs.pd import PD
+
+from . import _abi
+from .errors import ExtError, UsageError
+
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+_mr_set_index: dict[type, int] = {}
+
+
+def _unknown(what: str) -> ExtError:
+    return ExtError(f'Cannot verify the layout of this version of pyverbs: {what}', EOPNOTSUPP)
+
+
+def _read(kind: Any, address: int | None) -> Any:
+    """A copy of the struct at an address that may be wild."""
+    size = ctypes.sizeof(kind)
+    reader, writer = os.pipe()
+    try:
+        if address and os.write(writer, (ctypes.c_char * size).from_address(address)) == size:
+            return kind.from_buffer_copy(os.read(reader, size))
+    except OSError:
+        pass
+    finally:
+        os.close(reader)
+        os.close(writer)
+    raise _unknown(f'no {kind.__name__} is where one should be')
+
+
+def _first_member(instance: Any, kind: Any) -> ctypes.c_void_p:
+    # Not isinstance(), which a proxy can satisfy.
+    if not issubclass(type(instance), kind):
+        raise UsageError(f'Expected a pyverbs {kind.__name__}, not {type(instance).__name__}')
+    offset = kind.__base__.__basicsize__
+    if kind.__basicsize__ < offset + 2 * _WORD:
+        raise _unknown(f'{kind.__name__} is too small')
+    member = ctypes.c_void_p.from_address(id(instance) + offset)
+    if not member.value:
+        raise UsageError(f'The {kind.__name__} is closed', EBADF)
+    return member
+
+
+def context_member(context: Context) -> tuple[ctypes.c_void_p, bytes]:
+    """The live member, which turns NULL when the context closes, and the device's name."""
+    member = _first_member(context, Context)
+    found = _read(_abi.ibv_context, member.value)
+    device = _read(_abi.ibv_device, found.device)
+    if not device.dev_name.startswith(b'uverbs') or found.cmd_fd != context.cmd_fd:
+        raise _unknown('Context.cmd_fd does not match')
+    return member, device.name
+
+
+def pd_member(pd: PD) -> tuple[ctypes.c_void_p, Context]:
+    """The live member, which turns NULL when the PD closes, and the PD's context."""
+    member = _first_member(pd, PD)
+    following = ctypes.c_void_p.from_address(ctypes.addressof(member) + _WORD).value
+    context = next((each for each in gc.get_referents(pd) if id(each) == following), None)
+    if not isinstance(context, Context):
+        raise _unknown('the PD has no Context')
+    found = _read(_abi.ibv_pd, member.value)
+    if found.context != context_member(context)[0].value or found.handle != pd.handle:
+        raise _unknown('PD.handle does not match')
+    if any(isinstance(each, CMID) for each in gc.get_referrers(pd)):
+        raise UsageError('This PD belongs to librdmacm, which frees it without notice when a CMID '
+                         'closes: use PD(cmid.context) instead', EOPNOTSUPP)
+    return member, context
+
+
+def _sets(parent: Any) -> list[WeakSet[Any]]:
+    return [each for each in gc.get_referents(parent) if isinstance(each, WeakSet)]
+
+
+def mr_set(pd: PD) -> WeakSet[Any]:
+    """The set whose members the PD closes after its QPs and windows: where an MR shows up."""
+    sets = _sets(pd)
+    if type(pd) not in _mr_set_index:
+        with MR(pd, 1, 0) as probe:
+            places = [index for index, each in enumerate(sets) if probe in each]
+        if len(places) != 1:
+            raise _unknown('the PD does not list its MRs')
+        # From the end, since a subclass's attributes come first.
+        _mr_set_index[type(pd)] = places[0] - len(sets)
+    return sets[_mr_set_index[type(pd)]]
+
+
+def pd_set(context: Context, pd: PD) -> WeakSet[Any]:
+    for each in reversed(_sets(context)):
+        if pd in each:
+            return each
+    raise UsageError('The PD is being closed, or its Context has lost track of it', EBADF)

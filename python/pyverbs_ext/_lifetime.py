@@ -1,0 +1,334 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Owns the C objects, so that no order of close, collection, fork or exit can misuse one.
+
+A Core owns one cache or channel. It stays in a global set until closed, so the collector never
+takes it or its PD apart; the public object in front of it is what gets collected, and closes it.
+
+Finalizers and signal handlers can run in the middle of any of this, so calls take no lock: they
+sign in, and close waits for them. A pointer is kept in a list, which is filled and emptied with no
+step at which an interrupt could lose it.
+"""
+from __future__ import annotations
+
+import _thread
+import atexit
+import ctypes
+import os
+import sys
+import threading
+import time
+import weakref
+from errno import EBADF, EBUSY, EDEADLK, ESHUTDOWN
+from functools import partial
+from itertools import starmap
+from typing import TYPE_CHECKING, Any, Callable, Iterable, TypeVar
+
+from pyverbs.wr import SGE
+
+from . import _abi, _callbacks, _memory
+from .errors import ExtError, UsageError, check
+
+if TYPE_CHECKING:
+    from ._tie import Tie
+
+_Self = TypeVar('_Self', bound='Closing')
+_cores: set[Core] = set()
+# Each call or close in progress: its core and its thread.
+_calls: dict[object, tuple[Core | None, int]] = {}
+_exiting = False
+
+
+def fill(slot: list[int], function: Any, *arguments: Any) -> int:
+    """Stores a pointer result before Python can raise KeyboardInterrupt. Returns 0 or errno."""
+    slot.extend(starmap(function, (arguments,)))
+    if slot[0]:
+        return 0
+    slot.clear()
+    return ctypes.get_errno()
+
+
+def close_all(closers: Iterable[Callable[[], object]]) -> None:
+    """Runs them all, and then raises the first failure."""
+    failures = []
+    for close in closers:
+        try:
+            close()
+        except (ExtError, UsageError) as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def _in_call() -> bool:
+    me = threading.get_ident()
+    return any(thread == me for _, thread in _calls.copy().values())
+
+
+class Hold:
+    """One handle, watch or registration of a core's."""
+
+    __slots__ = 'slot', 'release', 'owner', 'survives_failure'
+
+    def __init__(self, release: Any, owner: Held) -> None:
+        self.slot: list[int] = []
+        self.release = release
+        self.owner = weakref.ref(owner)
+        self.survives_failure = False
+
+
+class Core:
+    def __init__(self, what: str) -> None:
+        self.what = what
+        self.slot: list[int] = []
+        self.destroy: Callable[[int], int] = lambda _: 0
+        self.holds: set[Hold] = set()
+        self.children: set[Core] = set()
+        self.callbacks: _callbacks.Callbacks | None = None
+        self.tie: Tie | None = None
+        self.closing = False
+        self.lock = threading.Lock()
+        _cores.add(self)
+        if _exiting:
+            _cores.discard(self)
+            raise UsageError(f'Cannot open a {what} while the interpreter exits', ESHUTDOWN)
+
+    def run(self, body: Callable[..., Any], *arguments: Any) -> Any:
+        """Runs body while close waits."""
+        key = object()
+        try:
+            _calls[key] = self, threading.get_ident()
+            if self.closing:
+                raise UsageError(f'The {self.what} is closed', EBADF)
+            if self.callbacks and _callbacks.running():
+                raise UsageError('A registrar may not call the cache', EDEADLK)
+            return body(*arguments)
+        finally:
+            _calls.pop(key, None)
+
+    def call(self, function: Any, *arguments: Any) -> Any:
+        """Calls a C function whose first argument is this object."""
+        return self.run(lambda: function(self.slot[0], *arguments))
+
+    def release(self, hold: Hold, function: Any) -> int | None:
+        """The function's result, or None if the hold was already released."""
+        try:
+            pointer = hold.slot[0]
+            del hold.slot[0]
+        except IndexError:
+            return None
+        result: int = function(self.slot[0], pointer)
+        if result and hold.survives_failure:
+            hold.slot.append(pointer)
+        else:
+            self.holds.discard(hold)
+        return result
+
+    def _end(self, hold: Hold) -> None:
+        result = self.release(hold, hold.release)
+        owner = hold.owner()
+        if owner is not None and not hold.slot:
+            owner._forget()
+        check(result or 0, f'Failed to release what the {self.what} held')
+
+    def _destroy(self) -> None:
+        result = 0
+        if self.slot:
+            busy = any(hold.slot for hold in self.holds.copy())
+            pointer = self.slot[0]
+            del self.slot[0]
+            result = EBUSY if busy else self.destroy(pointer)
+            if result == EBUSY:
+                self.slot.append(pointer)
+                self.closing = False
+                raise ExtError(f'The {self.what} is still in use', result)
+        if self.tie:
+            self.tie.untie()
+        self.tie = self.callbacks = None
+        _cores.discard(self)
+        check(result, f'The {self.what} is closed, but a deregistration failed')
+
+    def _close(self) -> None:
+        with self.lock:
+            self.closing = True
+            while any(core is self for core, _ in _calls.copy().values()):
+                time.sleep(0.001)
+            close_all([*(child._close for child in self.children.copy()),
+                       *(partial(self._end, hold) for hold in self.holds.copy()), self._destroy])
+
+    def abandon(self) -> None:
+        """Closes a core that failed to open, and so has no calls to wait for."""
+        self._close()
+
+    def close(self) -> None:
+        if self not in _cores:
+            return
+        if _in_call() or _callbacks.running():
+            raise UsageError(f'Cannot close a {self.what} from inside a call to one', EDEADLK)
+        key = object()
+        try:
+            _calls[key] = None, threading.get_ident()
+            self._close()
+        finally:
+            _calls.pop(key, None)
+
+
+class Closing:
+    """Closes at the end of a with block, or when collected."""
+
+    __slots__ = ('__weakref__',)
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+    @property
+    def closed(self) -> bool:
+        raise NotImplementedError
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f'A {type(self).__name__} cannot be copied or pickled')
+
+    def __del__(self) -> None:
+        if self.closed:
+            return
+        # The collector also runs inside calls and callbacks, where closing would wait for itself.
+        # With no frame below, this may be the cache's thread on its way into a callback.
+        below = sys._getframe().f_back
+        if _in_call() or (_callbacks.Callbacks.ever_used
+                          and (below is None or _callbacks.running_below(below))):
+            if not _exiting:
+                _thread.start_new_thread(self.close, ())
+        else:
+            self.close()
+
+
+class Owner(Closing):
+    """The public face of a core."""
+
+    _core: Core
+
+    def close(self) -> None:
+        """Waits for calls on other threads, and releases whatever is still held."""
+        self._core.close()
+
+    @property
+    def closed(self) -> bool:
+        return not hasattr(self, '_core') or (self._core.closing and not self._core.slot)
+
+
+class Held(Closing):
+    """The public face of a hold. It keeps its parent, and its buffer, alive."""
+
+    __slots__ = '_core', '_hold', '_parent', '_view', '_addr', '_length'
+
+    def __init__(self, parent: Owner, core: Core, release: Any,
+                 place: tuple[int, int, memoryview | None]) -> None:
+        self._parent: Owner | None = parent
+        self._core = core
+        self._addr, self._length, self._view = place
+        self._hold = Hold(release, self)
+
+    def _acquire(self, function: Any, *arguments: Any) -> int:
+        """Inside Core.run. Returns 0 or errno."""
+        self._core.holds.add(self._hold)
+        error = fill(self._hold.slot, function, self._core.slot[0], *arguments)
+        if error:
+            self._core.holds.discard(self._hold)
+        return error
+
+    def _forget(self) -> None:
+        view, self._view = self._view, None
+        if view is not None:
+            view.release()
+        self._parent = None
+
+    def _release(self, function: Any) -> int | None:
+        try:
+            result: int | None = self._core.run(self._core.release, self._hold, function)
+            return result
+        finally:
+            if not self._hold.slot:
+                self._forget()
+
+    def _check_held(self) -> None:
+        if not self._hold.slot:
+            raise UsageError(f'The {type(self).__name__} has been released', EBADF)
+
+    def close(self) -> None:
+        """Releases it. A second call does nothing."""
+        try:
+            if self._hold.slot:
+                check(self._release(self._hold.release) or 0, 'Failed to deregister')
+        except UsageError as error:
+            # The parent's close, on another thread, releases it.
+            if error.errno != EBADF:
+                raise
+
+    @property
+    def closed(self) -> bool:
+        return not (hasattr(self, '_hold') and self._hold.slot)
+
+    @property
+    def addr(self) -> int:
+        """The start of the range that was asked for."""
+        return self._addr
+
+    @property
+    def length(self) -> int:
+        """The length of the range that was asked for."""
+        return self._length
+
+
+class Keyed(Held):
+    """A hold on a registration."""
+
+    __slots__ = '_mr', '_base'
+    _mr: Any
+    # What work requests call addr: a zero-based registration counts from its start.
+    _base: int
+
+    @property
+    def lkey(self) -> int:
+        self._check_held()
+        return int(self._mr.lkey)
+
+    @property
+    def rkey(self) -> int:
+        self._check_held()
+        return int(self._mr.rkey)
+
+    def _keep(self, kind: Any, access: int) -> None:
+        self._mr = kind.from_buffer_copy(kind.from_address(self._hold.slot[0]))
+        self._base = self._addr
+        if access & _abi.IBV_ACCESS_ZERO_BASED:
+            self._base -= self._mr.addr or 0
+
+    def sge(self, offset: int = 0, length: int | None = None) -> SGE:
+        """A scatter/gather entry for the range that was asked for, or for a part of it."""
+        offset, length = _memory.part(self._length, offset, length)
+        return SGE(self._base + offset, _abi.unsigned(length, 32, "an SGE's length"), self.lkey)
+
+
+def _at_exit() -> None:
+    """Past this point a thread of the cache's could no longer run a Python registrar."""
+    global _exiting
+    _exiting = True
+    close_all([core.close for core in _cores.copy()])
+
+
+def _in_child() -> None:
+    """The other threads are gone, and their calls will never end."""
+    for key, (_, thread) in _calls.copy().items():
+        if thread != threading.get_ident():
+            del _calls[key]
+    for core in _cores.copy():
+        core.lock = threading.Lock()
+
+
+atexit.register(_at_exit)
+os.register_at_fork(after_in_child=_in_child)

@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# The distribution's Python cannot load a sanitized library.
+if(VEXT_SANITIZE)
+  return()
+endif()
+
+set(python ${VEXT_PYTHON})
+if(NOT python)
+  set(python python3)
+endif()
+set(run ${python} -B ${CMAKE_CURRENT_SOURCE_DIR}/run_tests.py)
+set(path PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+
+vext_native_test(python/no-device
+  ENV ${path} VEXT_MONITOR=userfaultfd CC=${CMAKE_C_COMPILER} VEXT_INCLUDE=${VEXT_BUILD_INCLUDE}
+      VEXT_BUILD=${PROJECT_BINARY_DIR} CMAKE=${CMAKE_COMMAND}
+  COMMAND ${run} test_build test_no_device)
+
+vext_guest_test(python/ummunotify KERNELS 6.12 ENV ${path} VEXT_MONITOR=ummunotify
+  COMMAND ${run} --dev rxe0 test_traffic test_lifetime)
+foreach(monitor userfaultfd none)
+  vext_guest_test(python/${monitor} KERNELS 6.1 NO_MODULE ENV ${path} VEXT_MONITOR=${monitor}
+    COMMAND ${run} --dev rxe0 test_traffic)
+endforeach()

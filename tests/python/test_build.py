@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""The package against the build that it comes from."""
+import ctypes
+import os
+import pathlib
+import subprocess
+import sys
+import tempfile
+import unittest
+
+from pyverbs_ext import _abi
+
+
+@unittest.skipUnless('VEXT_BUILD' in os.environ, 'Run by CTest only')
+class BuildTest(unittest.TestCase):
+    def test_ctypes_agree_with_the_headers(self):
+        facts = []
+        for name, value in vars(_abi).items():
+            if name.startswith(('VEXT_', 'IBV_')):
+                facts.append(f'{name} == {value}')
+            elif name.startswith(('vext_', 'ibv_')):
+                for member, kind in value._fields_:
+                    offset = getattr(value, member).offset
+                    facts += [f'offsetof(struct {name}, {member}) == {offset}',
+                              f'sizeof(((struct {name} *)0)->{member}) == {ctypes.sizeof(kind)}']
+                if name.startswith('vext_'):
+                    facts.append(f'sizeof(struct {name}) == {ctypes.sizeof(value)}')
+        self.assertGreater(len(facts), 100)
+        source = '#include <infiniband/vext_mr_cache.h>\n' + ''.join(
+            f'_Static_assert({fact}, "{fact}");\n' for fact in facts)
+        subprocess.run([os.environ['CC'], '-I', os.environ['VEXT_INCLUDE'], '-fsyntax-only',
+                        '-xc', '-'], input=source, text=True, check=True)
+
+    def test_an_install_works_after_it_is_moved(self):
+        with tempfile.TemporaryDirectory() as work:
+            for part in 'verbs-ext', 'providers/mmu-notify', 'providers/mr-cache', 'python':
+                subprocess.run([os.environ['CMAKE'], '--install',
+                                os.path.join(os.environ['VEXT_BUILD'], part)], check=True,
+                               env={**os.environ, 'DESTDIR': work + '/a'}, capture_output=True)
+            os.rename(work + '/a', work + '/b c')
+            marker, = pathlib.Path(work).rglob('pyverbs_ext/py.typed')
+            library, = pathlib.Path(work).rglob('libibverbs-ext.so.1')
+            env = {'PYTHONPATH': str(marker.parent.parent)}
+            # A library in one of the loader's own folders is left to the loader.
+            if library.parent.is_relative_to(work + '/b c/usr/lib'):
+                env['LD_LIBRARY_PATH'] = str(library.parent)
+            paths = subprocess.check_output(
+                [sys.executable, '-c',
+                 'import pyverbs_ext as x; print(*(e.path for e in x.get_ext_list()))'],
+                env=env, text=True)
+            self.assertEqual(paths.count('/b c/'), 2, paths)

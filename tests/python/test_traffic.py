@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Bytes moved through cached keys, between two queue pairs of one port."""
+import errno
+import ipaddress
+import os
+import select
+
+from pyverbs.addr import AHAttr, GlobalRoute
+from pyverbs.cmid import CMID, AddrInfo, CMEvent, CMEventChannel, ConnParam
+from pyverbs.cq import CQ
+from pyverbs.pd import PD
+from pyverbs.qp import QP, QPAttr, QPCap, QPInitAttr
+from pyverbs.wr import RecvWR, SendWR
+
+import base
+from base import (LOCAL_WRITE, PAGE, REMOTE_READ, REMOTE_WRITE, ibv_qp_state, ibv_wc_status,
+                  ibv_wr_opcode, pages, remap)
+from pyverbs_ext import Channel, MRCache
+
+WRITE, READ = ibv_wr_opcode.IBV_WR_RDMA_WRITE, ibv_wr_opcode.IBV_WR_RDMA_READ
+REFUSED = ibv_wc_status.IBV_WC_REM_ACCESS_ERR
+
+
+class End:
+    def __init__(self, ctx, pd):
+        self.cq, self.cache = CQ(ctx, 8), MRCache(pd)
+        self.qp = QP(pd, QPInitAttr(qp_type=base.ibv_qp_type.IBV_QPT_RC, scq=self.cq, rcq=self.cq,
+                                    cap=QPCap(max_recv_wr=4, max_send_wr=4)))
+
+    def status(self):
+        while True:
+            count, completions = self.cq.poll()
+            if count:
+                return completions[0].status
+
+    def rdma(self, opcode, memory, rkey, addr, length=None):
+        with self.cache.get(memory, length, LOCAL_WRITE) as mr:
+            request = SendWR(opcode=opcode, num_sge=1, sg=[mr.sge()])
+            request.set_wr_rdma(rkey, addr)
+            self.qp.post_send(request)
+            return self.status()
+
+
+class TrafficTest(base.DeviceTestCase):
+    def setUp(self):
+        super().setUp()
+        self.port, self.gid = base.options.port, base.options.gid
+        if self.gid is None:
+            count = min(self.ctx.query_port(self.port).gid_tbl_len, 16)
+            self.gid = max((index for index in range(count) if self.ipv4(index)), default=0)
+        self.a, self.b = End(self.ctx, self.pd), End(self.ctx, PD(self.ctx))
+        for end, peer in (self.a, self.b), (self.b, self.a):
+            attr = QPAttr(port_num=self.port)
+            attr.dest_qp_num, attr.qp_access_flags = peer.qp.qp_num, REMOTE_READ | REMOTE_WRITE
+            attr.max_rd_atomic = attr.max_dest_rd_atomic = 1
+            attr.timeout, attr.retry_cnt, attr.rnr_retry = 18, 7, 7
+            route = GlobalRoute(dgid=self.ctx.query_gid(self.port, self.gid), sgid_index=self.gid)
+            attr.ah_attr = AHAttr(port_num=self.port, is_global=1, gr=route,
+                                  dlid=self.ctx.query_port(self.port).lid)
+            end.qp.to_rts(attr)
+        self.here, self.there = pages(1), pages(2)
+
+    def ipv4(self, index):
+        return ipaddress.IPv6Address(self.ctx.query_gid(self.port, index).gid).ipv4_mapped
+
+    def across_remaps(self, move, source, target):
+        """Each of three sets of pages is used twice: a miss, and then a hit."""
+        for fill in range(10, 16):
+            if fill % 2 == 0:
+                remap(source)
+                remap(target)
+            source[:] = bytes([fill]) * PAGE
+            move()
+            self.assertEqual(target[:], bytes([fill]) * PAGE)
+        for end in self.a, self.b:
+            stats = end.cache.query()
+            self.assertIn(os.environ.get('VEXT_MONITOR', 'auto'), ('auto', stats.monitor))
+            self.assertEqual((stats.hits, stats.misses, stats.bypasses),
+                             (0, 0, 6) if stats.monitor == 'none' else (3, 3, 0))
+
+    def send(self):
+        with self.a.cache.get(self.here) as out, \
+             self.b.cache.get(self.there, access=LOCAL_WRITE) as into:
+            self.b.qp.post_recv(RecvWR(num_sge=1, sg=[into.sge()]))
+            self.a.qp.post_send(SendWR(num_sge=1, sg=[out.sge()]))
+            self.assertEqual((self.a.status(), self.b.status()), (0, 0))
+
+    def rdma(self, opcode, access):
+        with self.b.cache.get(self.there, access=access) as mr:
+            self.assertEqual(self.a.rdma(opcode, self.here, mr.rkey, mr.addr), 0)
+
+    def test_send(self):
+        self.across_remaps(self.send, self.here, self.there)
+
+    def test_write(self):
+        self.across_remaps(lambda: self.rdma(WRITE, REMOTE_WRITE), self.here, self.there)
+
+    def test_read(self):
+        self.across_remaps(lambda: self.rdma(READ, REMOTE_READ), self.there, self.here)
+
+    def test_the_peer_is_refused_after_revoke(self):
+        mr = self.b.cache.get(self.there, access=REMOTE_WRITE)
+        rkey = mr.rkey
+        self.assertEqual(self.a.rdma(WRITE, self.here, rkey, mr.addr, 1), 0)
+        self.assertTrue(mr.revoke())
+        self.assertEqual(self.a.rdma(WRITE, self.here, rkey, mr.addr), REFUSED)
+        self.assertEqual(self.there[:], b'\1' + b'\2' * (PAGE - 1))
+
+    def test_the_peer_is_refused_outside_an_exact_range(self):
+        self.b.cache.get(self.there, access=REMOTE_WRITE).put()
+        with self.b.cache.get(self.there, 8, REMOTE_WRITE, offset=8) as mr:
+            self.assertEqual(self.a.rdma(WRITE, self.here, mr.rkey, mr.addr, 8), 0)
+            self.assertEqual(self.a.rdma(WRITE, self.here, mr.rkey, mr.addr + 8, 1), REFUSED)
+        self.assertEqual(self.there[:24], b'\2' * 8 + b'\1' * 8 + b'\2' * 8)
+
+    def test_a_channel_registers_and_reports(self):
+        channel = self.own(Channel())
+        if channel.monitor == 'none':
+            with self.fails(errno.EOPNOTSUPP):
+                channel.reg_mr(self.pd, self.here)
+            return
+        with channel.reg_mr(self.pd, self.here, access=REMOTE_READ, cookie=7) as mr:
+            self.assertEqual(self.b.rdma(READ, self.there, mr.rkey, mr.addr), 0)
+            self.assertEqual(self.there[:], b'\1' * PAGE)
+            remap(self.here)
+            select.select([channel], [], [])
+            self.assertEqual([event.cookie for event in channel.read_events()], [7])
+
+    def test_through_librdmacm(self):
+        addr = base.options.addr or self.ipv4(self.gid)
+        if not addr:
+            self.skipTest('The port has no IPv4 GID: use --addr')
+        addr, space = str(addr), base.rdma_port_space.RDMA_PS_TCP
+        passive, active = self.own(CMEventChannel()), self.own(CMEventChannel())
+        listener, client = self.own(CMID(creator=passive)), self.own(CMID(creator=active))
+        listener.bind_addr(AddrInfo(src=addr, src_service='7471', port_space=space,
+                                    flags=base.RAI_PASSIVE))
+        listener.listen()
+        client.resolve_addr(AddrInfo(src=addr, dst=addr, dst_service='7471', port_space=space))
+        CMEvent(active).close()
+        client.resolve_route()
+        CMEvent(active).close()
+        with self.fails(errno.EOPNOTSUPP, 'librdmacm'):
+            MRCache(client.pd)
+
+        def ready(end, cmid):
+            self.addCleanup(end.cq.close)
+            for state in (ibv_qp_state.IBV_QPS_INIT, ibv_qp_state.IBV_QPS_RTR,
+                          ibv_qp_state.IBV_QPS_RTS):
+                end.qp.modify(*cmid.init_qp_attr(state))
+
+        self.a, self.b = (End(each.context, self.own(PD(each.context)))
+                          for each in (client, listener))
+        client.connect(ConnParam(qp_num=self.a.qp.qp_num))
+        request = CMEvent(passive)
+        server = self.own(CMID(creator=request, listen_id=listener))
+        request.close()
+        ready(self.b, server)
+        server.accept(ConnParam(qp_num=self.b.qp.qp_num))
+        CMEvent(active).close()
+        ready(self.a, client)
+        client.establish()
+        CMEvent(passive).close()
+        self.across_remaps(self.send, self.here, self.there)
