@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# 1.13 is the first that imports a monitor.
+pkg_check_modules(FABRIC IMPORTED_TARGET GLOBAL libfabric>=1.13)
+if(NOT FABRIC_FOUND)
+  message(STATUS "The monitor for libfabric is left out")
+  return()
+endif()
+
+vext_publish_headers(infiniband vext_libfabric.h)
+
+add_library(vext-libfabric SHARED ledger.cpp monitor.cpp notifier.cpp settings.cpp)
+vext_runtime_object(vext-libfabric libvext-libfabric.map)
+target_link_libraries(vext-libfabric PUBLIC ibverbs-ext PRIVATE PkgConfig::FABRIC)
+set_target_properties(vext-libfabric PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 1 INSTALL_RPATH "$ORIGIN")
+install(TARGETS vext-libfabric LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+
+configure_file(libvext-libfabric.pc.in libvext-libfabric.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libvext-libfabric.pc
+  DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+vext_add_preload(vext-libfabric-preload preload.map preload.cpp)
+target_include_directories(vext-libfabric-preload SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS})
+target_compile_definitions(vext-libfabric-preload PRIVATE
+  VEXT_LIBFABRIC_SONAME="$<TARGET_SONAME_FILE_NAME:vext-libfabric>")
+target_link_libraries(vext-libfabric-preload PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(vext-libfabric-preload vext-libfabric)

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "ledger.hpp"
+
+#include <atomic>
+
+#include "util/explain.hpp"
+
+namespace vext::fabric {
+namespace {
+
+// Counts the watches that have been started, by every ledger that the process has had.
+std::atomic<uint64_t> watch_clock{0};
+
+// The clock at this thread's last subscription. Whatever the thread subscribes next, it pins after
+// that. It has to be per thread: another's watch may be younger than a pin that is on its way here.
+thread_local uint64_t last_subscribed_at = 0;
+
+} // namespace
+
+Result<Channel> open_channel()
+{
+	const auto *ops = static_cast<const vext_mmu_notify_ops *>(
+		ibv_get_ext_op(nullptr, VEXT_MMU_NOTIFY_OPS));
+	vext_mmu_channel *channel = ops ? ops->create_channel(nullptr) : nullptr;
+	if (!channel)
+		return last_error();
+	return Channel(channel, {ops});
+}
+
+Ledger::Ledger(Channel channel, Doorbell bell, size_t max_watches)
+	: channel_(std::move(channel)), bell_(std::move(bell)), max_watches_(max_watches)
+{
+}
+
+int Ledger::subscribe(Range range)
+{
+	const std::lock_guard guard(lock_);
+	const int error = int_call([&] { return admit(range, last_subscribed_at); });
+	last_subscribed_at = watch_clock;
+	turned_down_ = error ? range : Range{};
+	(!error ? stats_.accepted : error == EAGAIN ? stats_.deferred : stats_.refused)++;
+	return error;
+}
+
+// There is no need to settle: a change that is still in flight fires the watch before any hit.
+int Ledger::admit(Range range, uint64_t pinned_after)
+{
+	if (fork_tracking_active())
+		return EDEADLK;
+	if (!apply_events())
+		return EIO;
+	const auto record = find(range);
+	if (!record) {
+		const int error = start_watch(range);
+		return error ? error : EAGAIN;
+	}
+	if (!(*record)->watch || (*record)->watched_at > pinned_after)
+		return EAGAIN;
+	(*record)->entries++;
+	move_to_end(backing_, *record);
+	return 0;
+}
+
+// The watch stays, so that an entry which libfabric evicted can come back at its next registration.
+void Ledger::unsubscribe(Range range)
+{
+	const std::lock_guard guard(lock_);
+	// libfabric also unsubscribes what was turned down, at once. That is no other domain's
+	// entry.
+	if (std::exchange(turned_down_, {}) == range)
+		return;
+	const auto record = find(range);
+	if (record && (*record)->list == &backing_ && --(*record)->entries == 0)
+		move_to_end(idle_, *record);
+}
+
+bool Ledger::valid(Range range)
+{
+	const int news = ops().check(channel_.get());
+	const std::lock_guard guard(lock_);
+	turned_down_ = {};
+	if (news && (news != EAGAIN || !apply_events()))
+		return false;
+	const auto record = find(range);
+	if (!record || (*record)->list != &backing_)
+		return false;
+	move_to_end(backing_, *record);
+	stats_.hits++;
+	return true;
+}
+
+std::optional<Range> Ledger::first_condemned()
+{
+	const std::lock_guard guard(lock_);
+	apply_events();
+	if (condemned_.empty())
+		return std::nullopt;
+	return condemned_.front().range;
+}
+
+void Ledger::dropped()
+{
+	const std::lock_guard guard(lock_);
+	records_.erase(key(condemned_.front().range));
+	condemned_.pop_front();
+}
+
+vext_libfabric_stats Ledger::stats()
+{
+	const std::lock_guard guard(lock_);
+	stats_.watches = watches();
+	stats_.max_watches = max_watches_;
+	return stats_;
+}
+
+std::optional<Ledger::Place> Ledger::find(Range range)
+{
+	const auto found = records_.find(key(range));
+	if (found == records_.end())
+		return std::nullopt;
+	return found->second;
+}
+
+void Ledger::move_to_end(List &list, Place record)
+{
+	list.splice(list.end(), *std::exchange(record->list, &list), record);
+}
+
+// Not watch_pinned, whose seal is a pin too: it would outlast the entry that libfabric evicts, and
+// count against RLIMIT_MEMLOCK where libfabric cannot release it.
+int Ledger::start_watch(Range range)
+{
+	if (condemned_.size() >= max_watches_)
+		return EAGAIN;
+	// First whatever can throw.
+	List fresh{{range, &fresh}};
+	const auto record = fresh.begin();
+	const auto slot = records_.emplace(key(range), record).first;
+
+	vext_mmu_refusal refusal{};
+	record->watch = ops().watch(channel_.get(), range.addr(), range.length(),
+				    reinterpret_cast<uintptr_t>(&slot->second), &refusal);
+	if (!record->watch) {
+		const int error = last_error().code;
+		records_.erase(slot);
+		ibv_ext_log(IBV_EXT_LOG_DEBUG, "libfabric may not cache %p+%zu: %s", range.addr(),
+			    range.length(), refusal ? ops().refusal_name(refusal) : "no watch");
+		return error;
+	}
+	record->watched_at = ++watch_clock;
+	// Only now, so that a range which cannot be watched displaces nothing.
+	make_room();
+	move_to_end(idle_, record);
+	return 0;
+}
+
+void Ledger::end_watch(Place record)
+{
+	ops().unwatch(channel_.get(), std::exchange(record->watch, nullptr));
+	if (record->list == &idle_) {
+		records_.erase(key(record->range));
+		idle_.erase(record);
+		return;
+	}
+	if (condemned_.empty())
+		bell_.ring();
+	move_to_end(condemned_, record);
+}
+
+// Idle watches may claim a quarter of the room. With more, buffers that are used once would push
+// out those in use; with none, entries that libfabric evicted without a word would keep new ones
+// out.
+void Ledger::make_room()
+{
+	if (watches() < max_watches_)
+		return;
+	end_watch((idle_.size() > max_watches_ / 4 || backing_.empty() ? idle_ : backing_).begin());
+	stats_.evictions++;
+}
+
+bool Ledger::apply_events()
+{
+	std::array<vext_mmu_event, 32> events;
+	size_t count = events.size();
+	while (count == events.size()) {
+		if (ops().read_events(channel_.get(), events.data(), sizeof(events[0]), &count,
+				      nullptr))
+			return false;
+		for (size_t i = 0; i < count; i++)
+			end_watch(*reinterpret_cast<Place *>(
+				static_cast<uintptr_t>(events[i].cookie)));
+		stats_.invalidations += count;
+	}
+	return true;
+}
+
+// With ibv_fork_init(), libibverbs assumes that pages are deregistered before they are unmapped.
+// The mode is fixed from the first registration on, and a subscription follows one.
+bool Ledger::fork_tracking_active()
+{
+	if (!fork_tracking_)
+		fork_tracking_ = ibv_is_fork_initialized() == IBV_FORK_ENABLED;
+	return *fork_tracking_;
+}
+
+} // namespace vext::fabric

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Decides which of its registrations libfabric may keep and use.
+//
+// libfabric pins and then subscribes, so a watch made in subscribe may have missed a change. The
+// first subscription of a range therefore starts a watch and is turned down, which leaves that
+// registration uncached. A later one is accepted if the watch is older than its pin.
+//
+// libfabric names an entry by its range alone, and each domain may have one of that range. So when
+// a watch ends, its range is turned down until libfabric has been told to drop them all.
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include <infiniband/vext_libfabric.h>
+#include <infiniband/vext_mmu_notify.h>
+
+#include "util/fd.hpp"
+#include "util/range.hpp"
+
+namespace vext::fabric {
+
+struct DestroyChannel {
+	const vext_mmu_notify_ops *ops = nullptr;
+	void operator()(vext_mmu_channel *channel) const { ops->destroy_channel(channel); }
+};
+using Channel = std::unique_ptr<vext_mmu_channel, DestroyChannel>;
+
+// Leaves its reason for ibv_ext_last_error() when it fails.
+Result<Channel> open_channel();
+
+// Thread safe. It never calls libfabric, so it may be called with libfabric's locks held.
+class Ledger {
+public:
+	Ledger(Channel channel, Doorbell bell, size_t max_watches);
+
+	// libfabric's three questions, each on the thread that is registering.
+	int subscribe(Range range);
+	void unsubscribe(Range range);
+	bool valid(Range range);
+
+	// A range whose entries libfabric must be told to drop. It stays first until dropped().
+	std::optional<Range> first_condemned();
+	void dropped();
+
+	// One of these is readable when first_condemned() may have a new answer.
+	int event_fd() const { return channel_->fd; }
+	const Doorbell &bell() const { return bell_; }
+
+	vext_libfabric_stats stats();
+
+private:
+	struct Record;
+	using List = std::list<Record>;
+	struct Record {
+		Range range;
+		List *list = nullptr;		 // the one that it is in
+		vext_mmu_watch *watch = nullptr; // null once condemned; ends with the channel
+		uint64_t watched_at = 0;
+		uint64_t entries = 0; // never fewer than libfabric has
+	};
+	using Place = List::iterator;
+	using Key = std::pair<uintptr_t, uintptr_t>;
+
+	static Key key(Range range) { return {range.start, range.end}; }
+	const vext_mmu_notify_ops &ops() const { return *channel_.get_deleter().ops; }
+	size_t watches() const { return idle_.size() + backing_.size(); }
+
+	std::optional<Place> find(Range range);
+	static void move_to_end(List &list, Place record);
+	int admit(Range range, uint64_t pinned_after);
+	int start_watch(Range range);
+	void end_watch(Place record);
+	void make_room();
+	bool apply_events();
+	bool fork_tracking_active();
+
+	const Channel channel_;
+	const Doorbell bell_;
+	const size_t max_watches_;
+
+	// Guards the rest. Held from reading an event until it is applied, so that whoever finds
+	// the channel empty also finds the records right. Taken inside libfabric's lock.
+	std::mutex lock_;
+	std::map<Key, Place> records_;
+	// Each is oldest first.
+	List idle_;	    // watched, with no entry
+	List backing_;	    // watched, and libfabric may have entries
+	List condemned_;    // not watched, and libfabric may have entries
+	Range turned_down_; // by the last subscribe, unless another call has come since
+	std::optional<bool> fork_tracking_;
+	vext_libfabric_stats stats_{};
+};
+
+} // namespace vext::fabric

@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The monitor as libfabric sees it, from its import to the end of the process.
+#include <cinttypes>
+
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_ext.h>
+
+#include "notifier.hpp"
+#include "settings.hpp"
+#include "util/explain.hpp"
+#include "util/per_process.hpp"
+
+namespace vext::fabric {
+namespace {
+
+// What exists while a domain that caches is open.
+struct Running {
+	std::shared_ptr<Ledger> ledger;
+	Notifier notifier;
+};
+
+// A forked child starts with none, so the entries that it inherits are never valid.
+struct Process {
+	std::mutex import_lock;
+
+	std::mutex running_lock; // never held while calling libfabric
+	std::unique_ptr<Running> running;
+	// For the callbacks, which libfabric does not overlap with stop.
+	std::atomic<Ledger *> ledger{nullptr};
+
+	std::timed_mutex notify_lock; // keeps notify apart from fork and exit
+	std::atomic<bool> exiting{false};
+};
+
+// These mirror libfabric's own state, which a forked child inherits too.
+fid_mem_monitor monitor;
+std::atomic<bool> imported{false}, started{false};
+size_t max_watches;
+
+Ledger *current_ledger()
+{
+	const Process *process = PerProcess<Process>::peek();
+	return process ? process->ledger.load() : nullptr;
+}
+
+bool notify(Range range)
+{
+	Process &process = PerProcess<Process>::get();
+	const std::lock_guard guard(process.notify_lock);
+	if (process.exiting)
+		return false;
+	monitor.import_ops->notify(&monitor, range.addr(), range.length());
+	return true;
+}
+
+int start_running()
+{
+	Process &process = PerProcess<Process>::get();
+	const std::lock_guard guard(process.running_lock);
+	if (process.running)
+		return 0;
+	auto channel = open_channel();
+	if (!channel)
+		return channel.error().code;
+	if ((*channel)->monitor == VEXT_MONITOR_NONE)
+		return 0;
+	auto bell = Doorbell::create();
+	if (!bell)
+		return bell.error().code;
+	const auto ledger =
+		std::make_shared<Ledger>(std::move(*channel), std::move(*bell), max_watches);
+	process.running.reset(new Running{ledger, {ledger, notify}});
+	process.ledger = ledger.get();
+	return 0;
+}
+
+// Some providers fail the domain if this fails. Without a ledger, nothing is cached instead.
+int start(fid_mem_monitor *)
+{
+	const NoCancel no_cancel;
+	started = true;
+	if (const int error = int_call(start_running)) {
+		explain({error}, "cannot start the monitor for libfabric");
+		ibv_ext_log(IBV_EXT_LOG_ERROR, "libfabric will cache nothing");
+	}
+	return 0;
+}
+
+void stop(fid_mem_monitor *)
+{
+	const NoCancel no_cancel;
+	started = false;
+	Process *process = PerProcess<Process>::peek();
+	if (!process)
+		return;
+	const std::lock_guard guard(process->running_lock);
+	if (Ledger *ledger = process->ledger.exchange(nullptr)) {
+		const vext_libfabric_stats stats = ledger->stats();
+		ibv_ext_log(IBV_EXT_LOG_INFO,
+			    "libfabric's cache: %" PRIu64 " hits, %" PRIu64 " accepted, %" PRIu64
+			    " deferred, %" PRIu64 " refused",
+			    stats.hits, stats.accepted, stats.deferred, stats.refused);
+	}
+	process->running.reset();
+}
+
+// An error does not fail the registration: libfabric serves it uncached.
+int subscribe(fid_mem_monitor *, const void *addr, size_t length)
+{
+	const NoCancel no_cancel;
+	Ledger *ledger = current_ledger();
+	return ledger ? -ledger->subscribe(Range::of(addr, length)) : -FI_ENOSYS;
+}
+
+void unsubscribe(fid_mem_monitor *, const void *addr, size_t length)
+{
+	if (Ledger *ledger = current_ledger())
+		ledger->unsubscribe(Range::of(addr, length));
+}
+
+bool valid(fid_mem_monitor *, const void *addr, size_t length)
+{
+	Ledger *ledger = current_ledger();
+	return ledger && ledger->valid(Range::of(addr, length));
+}
+
+fi_ops_mem_monitor callbacks{sizeof(callbacks), start, stop, subscribe, unsubscribe, valid};
+
+// A child must not inherit libfabric's lock from our thread, which the program knows nothing of.
+thread_local Process *held_for_fork = nullptr;
+
+void before_fork()
+{
+	held_for_fork = PerProcess<Process>::peek();
+	if (held_for_fork)
+		held_for_fork->notify_lock.lock();
+}
+
+void after_fork_in_parent()
+{
+	if (held_for_fork)
+		held_for_fork->notify_lock.unlock();
+}
+
+// Runs before libfabric's destructor, which destroys the locks that notify takes.
+[[gnu::destructor]] void at_exit()
+{
+	if (Process *process = PerProcess<Process>::peek()) {
+		process->exiting = true;
+		// Bounded, as a signal handler may call exit while its thread has libfabric's lock.
+		const std::unique_lock wait(process->notify_lock, std::chrono::system_clock::now() +
+									  std::chrono::seconds(1));
+	}
+	// libfabric wants it closed by then, but would crash if a domain went on using it.
+	if (!started && imported.exchange(false))
+		fi_close(&monitor.fid);
+}
+
+int hand_over()
+{
+	// Initialising chooses a monitor, so it must not come after the import. fi_open skips it.
+	fi_param *params = nullptr;
+	int count = 0;
+	if (const int error = fi_getparams(&params, &count))
+		return error;
+	fi_freeparams(params);
+
+	fid *cache = nullptr;
+	if (const int error =
+		    fi_open(FI_VERSION(1, 13), "mr_cache", nullptr, 0, 0, &cache, nullptr))
+		return error;
+	monitor.fid.fclass = FI_CLASS_MEM_MONITOR;
+	monitor.export_ops = &callbacks;
+	const int error = fi_import_fid(cache, &monitor.fid, 0);
+	fi_close(cache);
+	return error;
+}
+
+int import_once()
+{
+	const std::lock_guard guard(PerProcess<Process>::get().import_lock);
+	if (imported)
+		return 0;
+	if (caching_is_disabled()) {
+		ibv_ext_log(IBV_EXT_LOG_INFO, "FI_MR_CACHE_MONITOR disables libfabric's cache");
+		return 0;
+	}
+	auto limit = read_max_watches();
+	if (!limit)
+		return limit.error().code;
+	max_watches = *limit;
+	// A bad VEXT_MONITOR is reported here, as start has nobody to tell.
+	if (const auto trial = open_channel(); !trial)
+		return trial.error().code;
+	static bool fork_handled = false;
+	if (!fork_handled) {
+		if (const int error = pthread_atfork(before_fork, after_fork_in_parent, nullptr))
+			return explain({error}, "cannot install fork handlers").code;
+		fork_handled = true;
+	}
+
+	const int error = -hand_over();
+	if (error == FI_EBUSY) {
+		ibv_ext_set_error("libfabric has imported another monitor, or a domain is open");
+		return EBUSY;
+	}
+	if (error)
+		return explain({error < FI_ERRNO_OFFSET ? error : EIO},
+			       "libfabric does not import the monitor")
+			.code;
+	imported = true;
+	ibv_ext_log(IBV_EXT_LOG_INFO, "libfabric has imported the monitor");
+	return 0;
+}
+
+} // namespace
+} // namespace vext::fabric
+
+int vext_libfabric_import()
+{
+	const vext::NoCancel no_cancel;
+	int result = -1;
+	const int thrown = vext::int_call([&] {
+		result = vext::fabric::import_once();
+		return 0;
+	});
+	return thrown ? vext::explain({thrown}, "cannot import the monitor").code : result;
+}
+
+int vext_libfabric_query(vext_libfabric_stats *stats, size_t size)
+{
+	if (!stats || !size)
+		return EINVAL;
+	if (const int error = vext::check_tail(stats, size, sizeof(*stats)))
+		return error;
+	vext_libfabric_stats ours{};
+	if (auto *process = vext::PerProcess<vext::fabric::Process>::peek()) {
+		const std::lock_guard guard(process->running_lock);
+		if (process->running)
+			ours = process->running->ledger->stats();
+	}
+	std::memcpy(stats, &ours, std::min(size, sizeof(ours)));
+	return 0;
+}
