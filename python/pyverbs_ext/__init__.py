@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """verbs-ext for pyverbs: a registration cache that the kernel keeps true."""
-from .cache import CachedMR, CacheStats, MRCache, Registrar
+from .cache import CachedMR, CacheStats, MRCache, Registrar, is_registering
 from .errors import ExtError, RefusedError, UsageError
 from .extensions import (Extension, ExtensionFlags, OpsTable, get_device_ext_ops, get_ext_failures,
                          get_ext_list, get_ext_op, have_ext_ops)
@@ -10,5 +10,5 @@ __all__ = [
     'CacheStats', 'CachedMR', 'Channel', 'Event', 'EventKind', 'ExtError', 'Extension',
     'ExtensionFlags', 'MRCache', 'OpsTable', 'RefusedError', 'Registrar', 'UsageError', 'Watch',
     'WatchedMR', 'get_device_ext_ops', 'get_ext_failures', 'get_ext_list', 'get_ext_op',
-    'have_ext_ops', 'probe_monitor',
+    'have_ext_ops', 'is_registering', 'probe_monitor',
 ]

@@ -93,6 +93,7 @@ class vext_mr_cache_ops(Structure):
         ('flush', _call(c_int, ptr)),
         ('query', _call(c_int, ptr, ptr, c_size_t)),
         *_all(_call(c_char_p, c_int), 'monitor_name bypass_name invalidation_name'),
+        ('is_registering', _call(c_bool)),
     ]
 
 
@@ -163,11 +164,12 @@ def explained(errno: int) -> ExtError:
     return ExtError(os.fsdecode(_last_error()), errno)
 
 
-def table(kind: Any, name: str, context: int | None = None) -> Any:
+def table(kind: Any, name: str, last: str, context: int | None = None) -> Any:
+    """A table that has the members up to the one called last."""
     address = get_ext_op(context, name.encode())
     if not address:
         raise explained(ctypes.get_errno())
-    if ibv_ext_ops_header.from_address(address).size < ctypes.sizeof(kind):
+    if ibv_ext_ops_header.from_address(address).size <= getattr(kind, last).offset:
         raise ExtError(f'{name} is older than this package', EOPNOTSUPP)
     return kind.from_address(address)
 

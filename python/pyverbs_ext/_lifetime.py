@@ -18,7 +18,7 @@ import sys
 import threading
 import time
 import weakref
-from errno import EBADF, EBUSY, EDEADLK, ESHUTDOWN
+from errno import EBADF, EBUSY, EDEADLK, EIO, ESHUTDOWN
 from functools import partial
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, Callable, Iterable, TypeVar
@@ -40,11 +40,8 @@ _exiting = False
 
 def fill(slot: list[int], function: Any, *arguments: Any) -> int:
     """Stores a pointer result before Python can raise KeyboardInterrupt. Returns 0 or errno."""
-    slot.extend(starmap(function, (arguments,)))
-    if slot[0]:
-        return 0
-    slot.clear()
-    return ctypes.get_errno()
+    slot.extend(filter(None, starmap(function, (arguments,))))
+    return 0 if slot else ctypes.get_errno() or EIO
 
 
 def close_all(closers: Iterable[Callable[[], object]]) -> None:
@@ -116,11 +113,13 @@ class Core:
             del hold.slot[0]
         except IndexError:
             return None
-        result: int = function(self.slot[0], pointer)
-        if result and hold.survives_failure:
-            hold.slot.append(pointer)
-        else:
-            self.holds.discard(hold)
+        try:
+            result: int = function(self.slot[0], pointer)
+            if result and hold.survives_failure:
+                hold.slot.append(pointer)
+        finally:
+            if not hold.slot:
+                self.holds.discard(hold)
         return result
 
     def _end(self, hold: Hold) -> None:
@@ -235,11 +234,12 @@ class Held(Closing):
 
     def _acquire(self, function: Any, *arguments: Any) -> int:
         """Inside Core.run. Returns 0 or errno."""
-        self._core.holds.add(self._hold)
-        error = fill(self._hold.slot, function, self._core.slot[0], *arguments)
-        if error:
-            self._core.holds.discard(self._hold)
-        return error
+        try:
+            self._core.holds.add(self._hold)
+            return fill(self._hold.slot, function, self._core.slot[0], *arguments)
+        finally:
+            if not self._hold.slot:
+                self._core.holds.discard(self._hold)
 
     def _forget(self) -> None:
         view, self._view = self._view, None

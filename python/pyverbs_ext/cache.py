@@ -63,6 +63,12 @@ def _by_reason(namer: Any, counts: Any) -> dict[str, int]:
     return {name: count for name, count in named if name}
 
 
+def is_registering() -> bool:
+    """Whether this thread is inside a registration that any cache is making."""
+    ops = _abi.table(_abi.vext_mr_cache_ops, 'vext-mr-cache', 'is_registering')
+    return bool(ops.is_registering())
+
+
 class CachedMR(Keyed):
     """A handle from MRCache.get. It keeps its buffer alive until it is released."""
 
@@ -144,7 +150,8 @@ class MRCache(Owner):
     def _open(self, pd: PD | None, attr: Any, registrar: Registrar | None) -> None:
         pointer = None if pd is None else Tie(pd, self._core).pointer()
         context = _abi.ibv_pd.from_address(pointer).context if pointer else None
-        self._ops = _abi.table(_abi.vext_mr_cache_ops, 'vext-mr-cache', context)
+        self._ops = _abi.table(_abi.vext_mr_cache_ops, 'vext-mr-cache', 'invalidation_name',
+                               context)
         self._core.destroy = self._ops.close
         functions = _abi.vext_mr_registrar()
         if registrar is not None:

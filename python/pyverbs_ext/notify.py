@@ -42,7 +42,7 @@ def _event(raw: Any) -> Event:
 
 
 def _notify_ops() -> Any:
-    return _abi.table(_abi.vext_mmu_notify_ops, 'vext-mmu-notify')
+    return _abi.table(_abi.vext_mmu_notify_ops, 'vext-mmu-notify', 'refusal_name')
 
 
 def probe_monitor(name: str) -> None:

@@ -63,9 +63,9 @@ class TestCase(unittest.TestCase):
 
 class DeviceTestCase(TestCase):
     def setUp(self):
-        self.dev = options and options.dev or next(
-            (device.name.decode() for device in get_device_list()), None)
-        if not self.dev:
+        try:
+            self.dev = options.dev or get_device_list()[0].name.decode()
+        except (IndexError, PyverbsError):
             self.skipTest('No RDMA device')
         self.ctx = self.own(Context(name=self.dev))
         self.pd = PD(self.ctx)

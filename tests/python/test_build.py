@@ -23,7 +23,7 @@ class BuildTest(unittest.TestCase):
                     offset = getattr(value, member).offset
                     facts += [f'offsetof(struct {name}, {member}) == {offset}',
                               f'sizeof(((struct {name} *)0)->{member}) == {ctypes.sizeof(kind)}']
-                if name.startswith('vext_'):
+                if name.startswith('vext_') and not name.endswith('_ops'):
                     facts.append(f'sizeof(struct {name}) == {ctypes.sizeof(value)}')
         self.assertGreater(len(facts), 100)
         source = '#include <infiniband/vext_mr_cache.h>\n' + ''.join(

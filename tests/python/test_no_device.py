@@ -144,6 +144,12 @@ class CacheTest(TestCase):
         gc.collect()
         self.assertFalse(self.registrar.live)
 
+    def test_is_registering(self):
+        seen = []
+        self.registrar.before_reg = lambda: seen.append(ext.is_registering())
+        self.cache.get(self.memory).put()
+        self.assertEqual((seen, ext.is_registering()), ([True], False))
+
     def test_registrar_failures(self):
         self.registrar.before_reg = lambda: os.close(-1)
         with self.fails(errno.EBADF) as caught:
