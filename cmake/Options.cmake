@@ -13,7 +13,16 @@ if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   endif()
 endif()
 
-set(VEXT_BUILD_TOOL AUTO CACHE STRING
+# Inside another project, only the library and its plugins are built unless it asks for more.
+set(vext_if_possible OFF)
+if(vext_top_level)
+  set(vext_if_possible AUTO)
+endif()
+option(VEXT_BUILD_PYTHON "Build the Python package" ${vext_top_level})
+option(VEXT_BUILD_ADAPTERS "Build the preload and libfabric adapters" ${vext_top_level})
+set(VEXT_BUILD_MAN ${vext_if_possible} CACHE STRING
+  "Build the man pages: ON, OFF, or AUTO for when pandoc is there")
+set(VEXT_BUILD_TOOL ${vext_if_possible} CACHE STRING
   "Build the vext command: ON, OFF, or AUTO for when CLI11 and nlohmann-json are there")
 option(VEXT_BUILD_EXAMPLES "Build the examples, which need librdmacm" ${VEXT_BUILD_TESTS})
 option(VEXT_BUILD_PEER_MATRIX "Build the coverage matrix for UCX and libfabric" OFF)

@@ -12,6 +12,11 @@ target_include_directories(ibverbs-ext PUBLIC
   $<BUILD_INTERFACE:${VEXT_BUILD_INCLUDE}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(ibverbs-ext PUBLIC PkgConfig::IBVERBS PRIVATE ${CMAKE_DL_LIBS})
 
-install(TARGETS ibverbs-ext LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS ibverbs-ext EXPORT ibverbs-ext-targets LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY DESTINATION ${CMAKE_INSTALL_LIBDIR}/${VEXT_PLUGIN_SUBDIR})
 include(PkgConfigFile.cmake)
+
+vext_man_page(ibv_ext_last_error.3 ibv_ext_log ibv_ext_log_enabled ibv_ext_set_error)
+vext_man_page(ibv_get_ext_list.3 ibv_free_ext_list ibv_get_ext_failures)
+vext_man_page(ibv_get_ext_op.3 ibv_get_device_ext_ops ibv_get_ext_ops ibv_have_ext_ops)
+vext_man_page(ibv_register_driver_ext.3)

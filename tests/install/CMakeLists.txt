@@ -14,3 +14,22 @@ if(NOT IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}" AND NOT IS_ABSOLUTE "${CMAKE_INSTAL
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/moved ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR}
             ${compile})
 endif()
+
+# It builds with flags of its own, so a sanitizer build would only repeat it.
+if(NOT VEXT_SANITIZE)
+  vext_native_test(install-fetched TIMEOUT 600
+    ENV CMAKE=${CMAKE_COMMAND} CMAKE_GENERATOR=${CMAKE_GENERATOR}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fetched ${PROJECT_SOURCE_DIR})
+endif()
+
+# The moved test compiles this against an install. Here it is for the linters.
+add_library(install-topology-client OBJECT topology_client.c)
+target_include_directories(install-topology-client PRIVATE ${PROJECT_SOURCE_DIR}/examples/plugin)
+target_link_libraries(install-topology-client PRIVATE ibverbs-ext)
+
+if(VEXT_BUILD_EXAMPLES)
+  vext_guest_test(example-plugin KERNELS 6.1 NO_MODULE
+    ENV IBV_EXT_PATH=$<TARGET_FILE_DIR:example-topology>
+    COMMAND sh -c [["$0" "$VEXT_GUEST_ADDR" | grep '^rxe0: GID index [1-9]' && ! "$0" 127.0.0.9]]
+            $<TARGET_FILE:example-where>)
+endif()

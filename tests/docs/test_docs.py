@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Code in the docs compiles, their links lead somewhere, and every public call has a man page."""
+
+import os
+import re
+import subprocess
+import unittest
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ["BUILD"])
+PAGES = sorted([*TOP.glob("*.md"), *TOP.glob("docs/*.md"), *TOP.glob("*/man/*.md"),
+                *TOP.glob("*/*/man/*.md")])
+MEMBER = re.compile(r"\(\*(\w+)\)\(")
+
+# What a piece of a function may take for granted.
+SURROUNDINGS = """
+#include <stdlib.h>
+#include <infiniband/verbs.h>
+extern struct ibv_pd *pd;
+extern void *buffer;
+extern size_t length;
+void send_and_wait(void *, size_t, uint32_t);
+"""
+
+
+def blocks(language):
+    for page in PAGES:
+        for code in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S):
+            yield page, code
+
+
+def errors_in(source):
+    command = [os.environ["CC"], "-I", BUILD / "include", "-fsyntax-only", "-Wall", "-Werror",
+               "-Wno-unused", "-x", "c", "-"]
+    result = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
+    return result.stderr if result.returncode else ""
+
+
+def errors_in_block(page, code):
+    """A block is a whole file, or the inside of a function after its includes."""
+    includes = "".join(re.findall(r"^#include .*\n", code, re.M))
+    body = re.sub(r"^#include .*\n", "", code, flags=re.M)
+    if table := re.search(r"Members of \*\*(struct \w+)\*\*", page.read_text()):
+        # A synopsis must agree with the table.
+        body += "".join(f"{name} = (({table[1]} *)0)->{name};\n" for name in MEMBER.findall(code))
+    elif not errors_in(code):
+        return ""
+    return errors_in(f"{includes}{SURROUNDINGS}void shown(void)\n{{\n{body}}}\n")
+
+
+class Docs(unittest.TestCase):
+    def test_c_compiles(self):
+        found = list(blocks("c"))
+        self.assertIn(TOP / "README.md", dict(found))
+        for page, code in found:
+            with self.subTest(page=page.name):
+                self.assertEqual(errors_in_block(page, code), "")
+
+    def test_wrong_c_is_noticed(self):
+        for page, right, wrong in [("README.md", "mr->lkey", "mr->key"),
+                                   ("ibv_get_ext_op.3.md", "int ibv_have", "long ibv_have"),
+                                   ("vext_mr_cache_get.3.md", "unsigned flags", "long flags")]:
+            path, code = next(block for block in blocks("c") if block[0].name == page)
+            self.assertNotEqual(errors_in_block(path, code.replace(right, wrong)), "")
+
+    def test_python_compiles(self):
+        found = list(blocks("python"))
+        self.assertTrue(found)
+        for page, code in found:
+            compile(code, page.name, "exec")
+
+    def test_links_lead_somewhere(self):
+        for page in PAGES:
+            for target, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
+                with self.subTest(page=page.name, target=target, anchor=anchor):
+                    path = page.parent / target if target else page
+                    self.assertTrue(path.exists())
+                    if anchor:
+                        titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
+                        self.assertIn(anchor, [re.sub(r"[^\w -]", "", title).replace(" ", "-")
+                                               for title in titles])
+
+    def test_every_public_call_has_a_man_page(self):
+        built = {page.name for page in BUILD.glob("man/man?/*") if page.exists()}
+        self.assertLessEqual({"vext.1", "ummunotify.4", "vext_mr_cache.7", "vext_mmu_notify.7"}, built)
+        for header in BUILD.glob("include/*/*.h"):
+            text = header.read_text()
+            calls = re.findall(r"^[a-z][^(\n]*[ *]((?:ibv|vext)_\w+)\(", text, re.M)
+            for table, members in re.findall(r"^struct (\w+)_ops {(.*?)^};", text, re.M | re.S):
+                calls += [f"{table}_{name}" for name in MEMBER.findall(members)]
+            self.assertEqual({f"{call}.3" for call in calls} - built, set())
+
+
+if __name__ == "__main__":
+    unittest.main()
