@@ -1,0 +1,195 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+%bcond check 1
+
+# Plugins, adapters and the Python helper are loaded by path: nothing links to them.
+%global __provides_exclude_from ^(%{_libdir}/libibverbs-ext|%{python3_sitearch})/.*\\.so$
+%global module_source %{_usrsrc}/ummunotify-%{version}
+%global common_description %{expand:
+This project adds third-party extensions to libibverbs, and a cache of RDMA
+memory registrations that the kernel tells when memory is unmapped.}
+
+Name:           verbs-ext
+Version:        1.0.0
+Release:        1%{?dist}
+Summary:        Third-party extensions for libibverbs
+License:        GPL-2.0-only OR BSD-2-Clause
+# scripts/package makes this from the files that git tracks.
+Source:         %{name}-%{version}.tar.gz
+
+BuildRequires:  boost-devel
+BuildRequires:  cli11-devel
+BuildRequires:  cli11-static
+BuildRequires:  cmake >= 3.20
+BuildRequires:  gcc
+BuildRequires:  gcc-c++
+BuildRequires:  json-devel
+BuildRequires:  json-static
+BuildRequires:  ninja-build
+BuildRequires:  pandoc
+BuildRequires:  pkgconfig(libfabric) >= 1.13
+BuildRequires:  pkgconfig(libibverbs)
+BuildRequires:  python3-devel
+BuildRequires:  systemd-rpm-macros
+%if %{with check}
+BuildRequires:  jemalloc
+BuildRequires:  pkgconfig(cmocka)
+BuildRequires:  pkgconfig(librdmacm)
+BuildRequires:  pkgconfig(liburing)
+BuildRequires:  python3-numpy
+BuildRequires:  python3-pyverbs
+%endif
+
+%description %{common_description}
+
+%package -n libibverbs-ext
+Summary:        Third-party extensions for libibverbs
+Suggests:       ummunotify-dkms
+
+%description -n libibverbs-ext %{common_description}
+
+This package contains the shared library and its two plugins: the cache, and
+the one that reports changes of the address space.
+
+%package -n libibverbs-ext-devel
+Summary:        Development files for libibverbs-ext
+Requires:       libibverbs-ext%{?_isa} = %{version}-%{release}
+
+%description -n libibverbs-ext-devel %{common_description}
+
+This package contains the headers, manual pages and examples for using or
+writing an extension, and the files for pkg-config and CMake.
+
+%package tools
+Summary:        The vext command, and adapters for existing programs
+Requires:       libibverbs-ext%{?_isa} = %{version}-%{release}
+Requires:       libvext-libfabric%{?_isa} = %{version}-%{release}
+
+%description tools %{common_description}
+
+This package contains the vext command, which lists extensions, checks a
+machine and shows the statistics of running caches, and the adapters that
+bring the extensions to programs that were not written for them.
+
+%package -n libvext-libfabric
+Summary:        Memory monitor for libfabric
+Requires:       libibverbs-ext%{?_isa} = %{version}-%{release}
+
+%description -n libvext-libfabric %{common_description}
+
+This package contains the shared library that gives the same notifications
+to the registration cache of libfabric.
+
+%package -n libvext-libfabric-devel
+Summary:        Development files for libvext-libfabric
+Requires:       libibverbs-ext-devel%{?_isa} = %{version}-%{release}
+Requires:       libvext-libfabric%{?_isa} = %{version}-%{release}
+
+%description -n libvext-libfabric-devel %{common_description}
+
+This package contains the header and the pkg-config file of the library that
+gives the same notifications to the registration cache of libfabric.
+
+%package -n python3-pyverbs-ext
+Summary:        Python bindings for libibverbs-ext
+Requires:       libibverbs-ext%{?_isa} = %{version}-%{release}
+Requires:       python3-pyverbs%{?_isa}
+
+%description -n python3-pyverbs-ext %{common_description}
+
+This package contains pyverbs_ext, which offers them to users of pyverbs.
+
+%package -n ummunotify-dkms
+Summary:        Kernel module that gives MMU notifications to user space
+BuildArch:      noarch
+Requires:       dkms
+Requires:       systemd-udev
+Requires(post): dkms
+Requires(preun): dkms
+
+%description -n ummunotify-dkms
+The ummunotify module tells a process when the pages behind its addresses may
+have been replaced. With it, the registration cache of verbs-ext covers all
+ordinary memory, and a hit needs no system call.
+
+This package has DKMS build the module, loads it at boot, and lets every user
+open its device.
+
+%prep
+%autosetup
+
+%build
+%cmake -G Ninja \
+    -DBUILD_TESTING=%{?with_check:ON}%{!?with_check:OFF} \
+    -DCMAKE_SKIP_INSTALL_RPATH=ON \
+    -DVEXT_BUILD_MAN=ON \
+    -DVEXT_BUILD_TOOL=ON \
+    -DVEXT_PYTHON_INSTALL_DIR=%{python3_sitearch}
+%cmake_build
+
+%install
+%cmake_install
+install -Dpm 644 -t %{buildroot}%{module_source} kernel/Kbuild kernel/*.[ch]
+install -Dpm 644 -t %{buildroot}%{module_source}/include/linux kernel-uapi/linux/*.h
+sed 's/#MODULE_VERSION#/%{version}/' kernel/dkms.conf.in >%{buildroot}%{module_source}/dkms.conf
+install -Dpm 644 -t %{buildroot}%{_udevrulesdir} kernel/60-ummunotify.rules
+install -Dpm 644 -t %{buildroot}%{_modulesloaddir} kernel/modules-load.d/ummunotify.conf
+
+%check
+%if %{with check}
+# The other tests boot a virtual machine, whose kernel they download.
+%ctest -L '^native$' --no-tests=error
+%endif
+
+# A scriptlet must not fail. Without the running kernel's headers, DKMS builds at a later boot.
+%post -n ummunotify-dkms
+dkms add -q -m ummunotify -v %{version} --rpm_safe_upgrade || :
+dkms install -q -m ummunotify -v %{version} || :
+
+%preun -n ummunotify-dkms
+dkms remove -q -m ummunotify -v %{version} --all --rpm_safe_upgrade || :
+
+%files -n libibverbs-ext
+%license COPYING.md COPYING.BSD COPYING.GPL2
+%doc README.md
+%{_libdir}/libibverbs-ext.so.1{,.*}
+%dir %{_libdir}/libibverbs-ext
+%{_libdir}/libibverbs-ext/*.so
+
+%files -n libibverbs-ext-devel
+%doc docs examples
+%{_includedir}/infiniband/verbs_ext*.h
+%{_includedir}/infiniband/vext_m*.h
+%{_includedir}/linux/ummunotify.h
+%dir %{_libdir}/cmake
+%{_libdir}/cmake/ibverbs-ext/
+%{_libdir}/libibverbs-ext.so
+%{_libdir}/pkgconfig/libibverbs-ext.pc
+%{_mandir}/man3/*.3*
+%{_mandir}/man7/*.7*
+
+%files tools
+%{_bindir}/vext
+%{_libdir}/libibverbs-ext/adapters/
+%{_mandir}/man1/vext*.1*
+
+%files -n libvext-libfabric
+%{_libdir}/libvext-libfabric.so.1{,.*}
+
+%files -n libvext-libfabric-devel
+%{_includedir}/infiniband/vext_libfabric.h
+%{_libdir}/libvext-libfabric.so
+%{_libdir}/pkgconfig/libvext-libfabric.pc
+
+%files -n python3-pyverbs-ext
+%{python3_sitearch}/pyverbs_ext/
+
+%files -n ummunotify-dkms
+%license COPYING.md COPYING.BSD COPYING.GPL2
+%{module_source}/
+%{_udevrulesdir}/60-ummunotify.rules
+%{_modulesloaddir}/ummunotify.conf
+%{_mandir}/man4/ummunotify.4*
+
+%changelog
+* Fri Dec 25 2026 The verbs-ext project <verbs-ext@example.org> - 1.0.0-1
+- First release
