@@ -122,6 +122,7 @@ constexpr vext_mr_cache_ops ops{
 	.monitor_name = monitor_name,
 	.bypass_name = bypass_name,
 	.invalidation_name = invalidation_name,
+	.is_registering = is_registering,
 };
 
 constexpr ibv_ext_driver driver{

@@ -4,6 +4,8 @@
 namespace vext::cache {
 namespace {
 
+thread_local unsigned registering = 0;
+
 uint64_t bytes_of(const vext_mr &mr)
 {
 	return Range::of(mr.addr, mr.length).pages().length();
@@ -15,6 +17,11 @@ bool is_shortage(Error error)
 {
 	return error.code == ENOMEM || error.code == ENOSPC || error.code == EAGAIN ||
 	       error.code == EDQUOT;
+}
+
+bool is_registering()
+{
+	return registering;
 }
 
 Registrar::Registrar(ibv_pd *pd, const vext_mr_registrar &callbacks)
@@ -32,12 +39,14 @@ Result<vext_mr> Registrar::reg(Range range, uint32_t access)
 {
 	vext_mr made{sizeof(made), 0, 0, access, range.addr(), range.length(), nullptr, nullptr};
 	errno = 0;
+	registering++;
 	if (callbacks_.reg) {
 		const vext_mr_request request{sizeof(request), access, made.addr, made.length};
 		made.mr = callbacks_.reg(callbacks_.arg, pd_, &request, &made.context);
 	} else {
 		made.mr = ibv_reg_mr_iova2(pd_, made.addr, made.length, range.start, access);
 	}
+	registering--;
 	if (!made.mr)
 		return last_error();
 	made.lkey = made.mr->lkey;

@@ -47,4 +47,7 @@ private:
 // Whether a registration that failed so may succeed once others have ended.
 bool is_shortage(Error error);
 
+// Whether this thread is inside Registrar::reg.
+bool is_registering();
+
 } // namespace vext::cache

@@ -169,6 +169,12 @@ struct vext_mr_cache_ops {
 	const char *(*monitor_name)(enum vext_monitor monitor);
 	const char *(*bypass_name)(enum vext_mr_bypass_reason reason);
 	const char *(*invalidation_name)(enum vext_mr_invalidation_reason reason);
+
+	/*
+	 * Whether this thread is inside a registration that any cache is making. A registrar may
+	 * call it. Code that stands in for ibv_reg_mr must not serve such a call from a cache.
+	 */
+	bool (*is_registering)(void);
 };
 
 #ifdef __cplusplus
