@@ -13,6 +13,6 @@ function(vext_add_preload name map)
     INSTALL_RPATH "$ORIGIN/../..")
   install(TARGETS ${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/${folder})
 endfunction()
-add_subdirectory(libfabric)
 
 add_subdirectory(preload)
+add_subdirectory(libfabric)

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// One PD's cache, and the MRs that the program has borrowed from it.
+//
+// Providers keep private state behind struct ibv_mr, and inline verbs hand it straight to them. So
+// the program gets the provider's own MR, never a copy, and no MR is lent twice at once. For
+// requests that find it taken or unfit, an entry keeps spare MRs beside its first. They need no
+// watch of their own: a spare is made while its entry is held, and found only by a get that returns
+// that entry, which shows that the pages have not changed since.
+#pragma once
+
+#include <list>
+#include <shared_mutex>
+
+#include <boost/intrusive/set.hpp>
+
+#include "shared.hpp"
+#include "util/range.hpp"
+
+namespace vext::preload {
+
+constexpr unsigned local_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING;
+
+class Domain {
+public:
+	Domain(Shared &shared, ibv_pd *pd);
+	~Domain() { dissolve(); }
+	Domain(const Domain &) = delete;
+
+	ibv_context *context() const { return context_; }
+	// Whether this may be the same PD in the kernel.
+	bool resembles(const ibv_pd &pd) const;
+
+	// Null if the request has to go to libibverbs.
+	ibv_mr *lend(Range range, unsigned access);
+	// Ends a loan. False if there was none, or if the MR is now the program's to deregister.
+	bool take_back(ibv_mr *mr);
+	// If the MR is lent, makes it the program's own.
+	void give_away(ibv_mr *mr);
+	// Deregisters what is idle. False if there is no cache.
+	bool flush();
+	// Gives every lent MR away and closes the cache, which leaves the PD as it would be without
+	// us. A later lend starts afresh.
+	void dissolve();
+
+private:
+	struct Pin;
+	// A cache entry's context. Its MRs are deregistered by dereg().
+	using Pool = std::list<Pin>;
+
+	struct Pin : boost::intrusive::set_base_hook<> {
+		ibv_mr *mr = nullptr;
+		Range range;
+		unsigned access = 0;
+		bool used = false;
+		Share count, bytes;		 // of a spare
+		const vext_mr *handle = nullptr; // while it is lent
+		uint64_t forks = 0;		 // when it was lent
+	};
+	struct MrOf {
+		using type = const ibv_mr *;
+		type operator()(const Pin &pin) const { return pin.mr; }
+	};
+
+	static ibv_mr *reg(void *self, ibv_pd *pd, const vext_mr_request *request, void **context);
+	static int dereg(void *self, ibv_mr *first, void *context);
+
+	void open();
+	bool add_pin(Pool &pool, Range range, unsigned access);
+	ibv_mr *lend_idle(const vext_mr &handle, Range range, unsigned access);
+	ibv_mr *lend_spare(const vext_mr &handle, Range range, unsigned access);
+	ibv_mr *start_loan(Pin &pin, const vext_mr &handle, Range range);
+	void disown(std::unique_lock<std::mutex> &guard, Pin &pin);
+
+	Shared &shared_;
+	ibv_pd *const pd_;
+	ibv_context *const context_;
+	const ibv_device *const device_;
+	const uint32_t kernel_handle_;
+
+	// Exclusive to open and close the cache, shared to use it.
+	std::shared_mutex life_;
+	const vext_mr_cache_ops *ops_ = nullptr;
+	vext_mr_cache *cache_ = nullptr;
+	bool refused_ = false;
+	Share place_;
+	uint64_t max_spares_ = 0, max_spare_bytes_ = 0;
+
+	// Guards the loans and every pool. Nothing allocates or calls the cache under it.
+	std::mutex lock_;
+	boost::intrusive::set<Pin, boost::intrusive::key_of_value<MrOf>> loans_;
+};
+
+} // namespace vext::preload

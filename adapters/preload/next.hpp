@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The verbs that the program would have called without us.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+namespace vext::preload {
+
+struct Verbs {
+	decltype(&ibv_alloc_pd) alloc_pd;
+	decltype(&ibv_dealloc_pd) dealloc_pd;
+	decltype(&ibv_unimport_pd) unimport_pd;
+	decltype(&ibv_close_device) close_device;
+	decltype(&ibv_reg_mr_iova2) reg_mr;
+	decltype(&ibv_rereg_mr) rereg_mr;
+	decltype(&ibv_dereg_mr) dereg_mr;
+	decltype(&ibv_unimport_mr) unimport_mr;
+};
+
+// Keeps errno.
+const Verbs &next();
+
+} // namespace vext::preload

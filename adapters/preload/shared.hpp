@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What the PDs of one process have in common.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <unordered_set>
+#include <utility>
+
+#include <infiniband/vext_mr_cache.h>
+
+#include "report.hpp"
+
+namespace vext::preload {
+
+// Owns a part of something limited.
+class Share {
+public:
+	Share() = default;
+	// Empty if the amount does not fit.
+	Share(std::atomic<uint64_t> &used, uint64_t amount, uint64_t limit)
+	{
+		for (uint64_t now = used; !used_ && amount <= limit && now <= limit - amount;)
+			if (used.compare_exchange_weak(now, now + amount))
+				used_ = &used;
+		amount_ = amount;
+	}
+	Share &operator=(Share &&other) noexcept
+	{
+		std::swap(used_, other.used_);
+		std::swap(amount_, other.amount_);
+		return *this;
+	}
+	~Share()
+	{
+		if (used_)
+			*used_ -= amount_;
+	}
+
+	explicit operator bool() const { return used_; }
+
+private:
+	std::atomic<uint64_t> *used_ = nullptr;
+	uint64_t amount_ = 0;
+};
+
+// MRs that have become the program's own, and that cover more than their addr and length say.
+class WideMrs {
+public:
+	void add(const ibv_mr *mr) noexcept
+	{
+		const std::lock_guard guard(lock_);
+		any_ = true;
+		try {
+			all_.insert(mr);
+		} catch (const std::bad_alloc &) {
+			lost_count_ = true;
+		}
+	}
+
+	// Whether it was among them, or may have been.
+	bool remove(const ibv_mr *mr) noexcept
+	{
+		if (!any_)
+			return false;
+		const std::lock_guard guard(lock_);
+		return all_.erase(mr) || lost_count_;
+	}
+
+private:
+	std::atomic<bool> any_{false};
+	std::mutex lock_;
+	std::unordered_set<const ibv_mr *> all_;
+	bool lost_count_ = false;
+};
+
+struct Shared {
+	// Null if there is no cache to be had.
+	const vext_mr_cache_ops *cache_ops();
+
+	Report report;
+	WideMrs wide;
+	std::atomic<uint64_t> caches{0}, spares{0}, spare_bytes{0};
+
+private:
+	std::atomic<const vext_mr_cache_ops *> ops_{nullptr};
+	std::atomic<bool> missing_{false};
+};
+
+inline const vext_mr_cache_ops *Shared::cache_ops()
+{
+	if (ops_ || missing_)
+		return ops_;
+	const auto *found =
+		static_cast<const vext_mr_cache_ops *>(ibv_get_ext_op(nullptr, VEXT_MR_CACHE_OPS));
+	if (found && IBV_EXT_HAS_OP(found, is_registering))
+		ops_ = found;
+	else
+		missing_ = true;
+	return ops_;
+}
+
+} // namespace vext::preload

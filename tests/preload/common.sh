@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# shellcheck shell=bash
+set -euo pipefail
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+fail() {
+	echo "FAIL: $*" >&2
+	exit 1
+}
+
+# statistic WORD FILE: the number before that word in the file's one line from --stats.
+statistic() {
+	[ "$(grep -c '^vext: pid ' "$2")" = 1 ] || fail "not one line of statistics in: $(cat "$2")"
+	sed -n "s/^vext: pid .* \([0-9][0-9]*\) $1.*/\1/p" "$2"
+}
