@@ -19,20 +19,20 @@ static struct miscdevice umn_device = {
 
 static int __init umn_init(void)
 {
-	int ret = umn_watch_cache_create();
+	int ret = umn_watches_init();
 
 	if (ret)
 		return ret;
 	ret = misc_register(&umn_device);
 	if (ret)
-		umn_watch_cache_destroy();
+		umn_watches_exit();
 	return ret;
 }
 
 static void __exit umn_exit(void)
 {
 	misc_deregister(&umn_device);
-	umn_watch_cache_destroy();
+	umn_watches_exit();
 }
 
 module_init(umn_init);

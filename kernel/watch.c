@@ -5,6 +5,7 @@
 #include <linux/mmu_notifier.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
+#include <linux/workqueue.h>
 
 #include "depth.h"
 #include "ordinary.h"
@@ -27,18 +28,30 @@ struct umn_watch {
 	struct umn_layer layer;
 	struct umn_seal *seal;
 	u64 serial; /* tells it from an earlier watch with the same cookie */
+	struct work_struct settle;
+	unsigned long settled_seq; /* the invalidations up to this one have ended */
 };
 
 static struct kmem_cache *umn_watch_cache;
+/* Our own, as a user can keep its workers waiting. */
+static struct workqueue_struct *umn_settle_queue;
 
-int umn_watch_cache_create(void)
+int umn_watches_init(void)
 {
 	umn_watch_cache = KMEM_CACHE(umn_watch, SLAB_ACCOUNT);
-	return umn_watch_cache ? 0 : -ENOMEM;
+	if (!umn_watch_cache)
+		return -ENOMEM;
+	umn_settle_queue = alloc_workqueue("ummunotify", WQ_UNBOUND, 0);
+	if (!umn_settle_queue) {
+		kmem_cache_destroy(umn_watch_cache);
+		return -ENOMEM;
+	}
+	return 0;
 }
 
-void umn_watch_cache_destroy(void)
+void umn_watches_exit(void)
 {
+	destroy_workqueue(umn_settle_queue);
 	kmem_cache_destroy(umn_watch_cache);
 }
 
@@ -83,6 +96,46 @@ static const struct mmu_interval_notifier_ops umn_watch_ops = {
 	.invalidate = umn_watch_invalidate,
 };
 
+static void umn_watch_settle_work(struct work_struct *work)
+{
+	struct umn_watch *watch = container_of(work, struct umn_watch, settle);
+
+	/* Pairs with umn_watch_settled(), which goes on to read the page tables. */
+	smp_store_release(&watch->settled_seq, mmu_interval_read_begin(&watch->notifier));
+	wake_up(&watch->set->settled);
+}
+
+static bool umn_watch_settled(struct umn_watch *watch, unsigned long seq)
+{
+	/* Pairs with umn_watch_settle_work(). */
+	return (long)(smp_load_acquire(&watch->settled_seq) - seq) >= 0;
+}
+
+/*
+ * Waits for the invalidations that have called the watch to end. The core only
+ * offers to wait, unkillably, for a moment when the whole mm has none under way,
+ * which may never come. So a worker does that, and we wait for the worker.
+ */
+static bool umn_watch_settle(struct umn_watch *watch)
+{
+	unsigned long seq = READ_ONCE(watch->notifier.invalidate_seq);
+	struct umn_watch_set *set = watch->set;
+	long left;
+
+	/* One invalidation usually calls many watches. */
+	if (seq == set->settled_seq)
+		return true;
+
+	WRITE_ONCE(watch->settled_seq, seq - 1);
+	queue_work(umn_settle_queue, &watch->settle);
+	left = wait_event_killable_timeout(set->settled, umn_watch_settled(watch, seq),
+					   UMN_CHECK_JIFFIES - set->jiffies_waited);
+	set->jiffies_waited = UMN_CHECK_JIFFIES - max(left, 0L);
+	if (left > 0)
+		set->settled_seq = seq;
+	return left > 0;
+}
+
 /* The new watch remembers every later invalidation, but reports none until it is attached. */
 static struct umn_watch *umn_watch_create(struct umn_watch_set *set, u64 cookie,
 					  struct umn_range range)
@@ -99,6 +152,7 @@ static struct umn_watch *umn_watch_create(struct umn_watch_set *set, u64 cookie,
 		goto uncharge;
 	}
 	watch->set = set;
+	INIT_WORK(&watch->settle, umn_watch_settle_work);
 	umn_slot_init(&watch->slot, cookie, range);
 
 	if (!umn_depth_add(set->depth, &watch->layer, range.start, range.end)) {
@@ -135,6 +189,7 @@ uncharge:
 /* Waits for running callbacks, so the queue's lock must not be held. */
 static void umn_watch_destroy(struct umn_watch *watch)
 {
+	cancel_work_sync(&watch->settle);
 	mmu_interval_notifier_remove(&watch->notifier);
 	umn_seal_destroy(watch->seal, watch->set->quota);
 	umn_depth_remove(watch->set->depth, &watch->layer);
@@ -265,17 +320,12 @@ static bool umn_watch_is_intact(struct umn_watch *watch, const struct ummunotify
 {
 	struct umn_range changed = {event->hint_start, event->hint_end};
 	struct umn_watch_set *set = watch->set;
-	unsigned long before;
 
 	if (set->pages_checked >= UMN_CHECK_PAGES || set->jiffies_waited >= UMN_CHECK_JIFFIES)
 		return false;
 	set->pages_checked += umn_range_pages(changed);
 
-	before = jiffies;
-	mmu_interval_read_begin(&watch->notifier);
-	set->jiffies_waited += jiffies - before;
-
-	return umn_seal_matches(watch->seal, changed);
+	return umn_watch_settle(watch) && umn_seal_matches(watch->seal, changed);
 }
 
 bool umn_watch_take(struct umn_watch_set *set, u64 began, struct umn_delivery *delivery)
@@ -314,6 +364,7 @@ int umn_watch_set_init(struct umn_watch_set *set, struct umn_queue *queue)
 	mmgrab(set->mm);
 	set->queue = queue;
 	mutex_init(&set->lock);
+	init_waitqueue_head(&set->settled);
 	set->by_cookie = RB_ROOT;
 	return 0;
 }

@@ -5,6 +5,7 @@
 
 #include <linux/mutex.h>
 #include <linux/rbtree.h>
+#include <linux/wait.h>
 
 #include "queue.h"
 
@@ -34,10 +35,13 @@ struct umn_watch_set {
 	/* Spent on checking seals since the latest LAST event. */
 	unsigned long pages_checked;
 	unsigned long jiffies_waited;
+	unsigned long settled_seq; /* an invalidation that is known to have ended, or 0 */
+
+	wait_queue_head_t settled;
 };
 
-int umn_watch_cache_create(void);
-void umn_watch_cache_destroy(void);
+int umn_watches_init(void);
+void umn_watches_exit(void);
 
 int umn_watch_set_init(struct umn_watch_set *set, struct umn_queue *queue);
 void umn_watch_set_destroy(struct umn_watch_set *set);
