@@ -13,7 +13,7 @@ template <typename T> class GrowingArray {
 public:
 	explicit GrowingArray(size_t max_size) : max_size_(max_size)
 	{
-		auto memory = Mapping::create(max_size * sizeof(T) + huge_page, PROT_NONE);
+		auto memory = Mapping::reserve(max_size * sizeof(T) + huge_page);
 		if (!memory)
 			throw std::bad_alloc();
 		memory_ = std::move(*memory);

@@ -36,6 +36,21 @@ public:
 		return mapping;
 	}
 
+	// Address space only. After mlockall() a new mapping counts as locked memory in full, even
+	// if it is PROT_NONE, but the growth of an unlocked one does not.
+	static Result<Mapping> reserve(size_t length)
+	{
+		auto mapping = create(page_size(), PROT_NONE);
+		if (!mapping)
+			return mapping;
+		munlock(mapping->addr(), page_size());
+		void *addr = mremap(mapping->addr(), page_size(), length, MREMAP_MAYMOVE);
+		if (addr == MAP_FAILED)
+			return last_error();
+		mapping->range_ = Range::of(addr, length).pages();
+		return mapping;
+	}
+
 	// Memory that reads as zero in a child, however the child was made.
 	static Result<Mapping> wiped_on_fork(size_t length)
 	{

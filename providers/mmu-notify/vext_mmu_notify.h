@@ -136,7 +136,8 @@ struct vext_mmu_notify_ops {
 	/*
 	 * Never waits for an event. Stores up to *count of them, event_size bytes apart, and sets
 	 * *count to how many it stored. If that is fewer than there was room for, it has also set
-	 * *generation, which may be NULL: record the value as seen once the events are applied.
+	 * *generation, which may be NULL: record the value as seen once the events are applied. One
+	 * who polls the fd must call it until it stores none.
 	 */
 	int (*read_events)(struct vext_mmu_channel *channel, struct vext_mmu_event *events,
 			   size_t event_size, size_t *count, uint64_t *generation);

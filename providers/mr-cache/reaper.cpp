@@ -15,7 +15,7 @@ Reaper::Reaper(Doorbell bell, Duty reap, Duty report)
 {
 }
 
-Reaper::~Reaper()
+void Reaper::stop()
 {
 	{
 		const std::lock_guard guard(lock_);
@@ -23,7 +23,8 @@ Reaper::~Reaper()
 	}
 	stopping_.notify_one();
 	bell_.ring();
-	thread_.join();
+	if (thread_.joinable())
+		thread_.join();
 }
 
 void Reaper::wake()

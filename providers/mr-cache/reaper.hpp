@@ -23,7 +23,10 @@ public:
 
 	// reap is called in every round, and so after wake() too.
 	Reaper(Doorbell bell, Duty reap, Duty report);
-	~Reaper();
+	~Reaper() { stop(); }
+
+	// Waits for the thread to end.
+	void stop();
 
 	// Takes no lock.
 	void wake();

@@ -186,7 +186,8 @@ int Cache::shut_down() noexcept
 {
 	if (ibv_ext_log_enabled(IBV_EXT_LOG_INFO))
 		log_summary(label(), query());
-	reaper_.reset();
+	if (reaper_)
+		reaper_->stop();
 	const int error = flush();
 	// EBUSY would say that the cache is still open.
 	return error == EBUSY ? EIO : error;

@@ -135,8 +135,8 @@ TEST(sizes_and_counts_are_read_as_people_type_them)
 		const Setting setting("VEXT_MR_CACHE_MAX_BYTES", text);
 		assert_int_equal(Cache(pins).stats().max_bytes, value);
 	}
-	const std::pair<const char *, uint64_t> counts[] = {{" 77 ", 77},	 {"100k", 100000},
-							    {"64Ki", 65536},	 {"1.5M", 1500000},
+	const std::pair<const char *, uint64_t> counts[] = {{" 77 ", 77},     {"100k", 100000},
+							    {"64Ki", 65536},  {"1.5M", 1500000},
 							    {"inf", 1 << 22}, {" ", 1 << 18}};
 	for (const auto &[text, value] : counts) {
 		const Setting setting("VEXT_MR_CACHE_MAX_REGIONS", text);
@@ -170,3 +170,21 @@ TEST(a_limit_of_zero_keeps_nothing)
 		assert_int_equal(cache.stats().bypasses_by_reason[VEXT_MR_BYPASS_LIMIT], 1);
 	}
 }
+
+// A sanitizer ignores mlockall.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+TEST(after_mlockall_a_caches_address_space_does_not_count_as_locked)
+{
+	in_child_with_little_memlock([] {
+		Pins pins(open_counter());
+		pthread_attr_t small_stacks;
+		REQUIRE(!pthread_attr_init(&small_stacks) &&
+			!pthread_attr_setstacksize(&small_stacks, mebibyte));
+		REQUIRE(!pthread_setattr_default_np(&small_stacks) && !mlockall(MCL_FUTURE));
+		Cache cache(pins);
+		const Buffer buffer;
+		cache.put(cache.get(buffer));
+		REQUIRE(cache.has(buffer));
+	});
+}
+#endif

@@ -146,10 +146,11 @@ TEST(each_system_call_fails_in_turn)
 	// failing.
 	std::vector<long> calls{SYS_ioctl,	   SYS_read,	  SYS_write,	   SYS_pread64,
 				SYS_openat,	   SYS_eventfd2,  SYS_userfaultfd, SYS_membarrier,
-				SYS_epoll_create1, SYS_epoll_ctl, SYS_capget,	   SYS_socket};
+				SYS_epoll_create1, SYS_epoll_ctl, SYS_capget,	   SYS_memfd_create,
+				SYS_pipe2,	   SYS_fchmod,	  SYS_pwrite64,	   SYS_socket};
 	if (!sanitized)
-		calls.insert(calls.end(),
-			     {SYS_mmap, SYS_mprotect, SYS_madvise, SYS_clone3, SYS_clone});
+		calls.insert(calls.end(), {SYS_mmap, SYS_mremap, SYS_mprotect, SYS_madvise,
+					   SYS_clone3, SYS_clone});
 	const auto decide = [](long) { return fail_now() ? ENOMEM : 0; };
 	fail_each_step(
 		[&](Pins &pins, Buffer &buffer) {
