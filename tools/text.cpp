@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "printable.hpp"
+#include "util/printable.hpp"
 
 namespace vext::tool {
 namespace {
