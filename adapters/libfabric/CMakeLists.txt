@@ -25,3 +25,5 @@ target_compile_definitions(vext-libfabric-preload PRIVATE
   VEXT_LIBFABRIC_SONAME="$<TARGET_SONAME_FILE_NAME:vext-libfabric>")
 target_link_libraries(vext-libfabric-preload PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(vext-libfabric-preload vext-libfabric)
+
+vext_man_page(vext_libfabric_import.3 vext_libfabric_query)
