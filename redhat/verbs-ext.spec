@@ -136,8 +136,8 @@ install -Dpm 644 -t %{buildroot}%{_modulesloaddir} kernel/modules-load.d/ummunot
 
 %check
 %if %{with check}
-# The other tests boot a virtual machine, whose kernel they download.
-%ctest -L '^native$' --no-tests=error
+# The guest's tests download a kernel. Those left out by name check the sources, not this build.
+%ctest -L '^native$' -E '^(abi-|docs|install-)' --no-tests=error
 %endif
 
 # A scriptlet must not fail. Without the running kernel's headers, DKMS builds at a later boot.
@@ -164,7 +164,8 @@ dkms remove -q -m ummunotify -v %{version} --all --rpm_safe_upgrade || :
 %{_libdir}/cmake/ibverbs-ext/
 %{_libdir}/libibverbs-ext.so
 %{_libdir}/pkgconfig/libibverbs-ext.pc
-%{_mandir}/man3/*.3*
+%{_mandir}/man3/ibv_*.3*
+%{_mandir}/man3/vext_m*.3*
 %{_mandir}/man7/*.7*
 
 %files tools
@@ -179,6 +180,7 @@ dkms remove -q -m ummunotify -v %{version} --all --rpm_safe_upgrade || :
 %{_includedir}/infiniband/vext_libfabric.h
 %{_libdir}/libvext-libfabric.so
 %{_libdir}/pkgconfig/libvext-libfabric.pc
+%{_mandir}/man3/vext_libfabric_*.3*
 
 %files -n python3-pyverbs-ext
 %{python3_sitearch}/pyverbs_ext/
