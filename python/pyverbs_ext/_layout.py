@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import itertools
 import os
 from errno import EBADF, EOPNOTSUPP
+from operator import attrgetter
 from typing import Any
 from weakref import WeakSet
 
@@ -58,12 +60,22 @@ def _first_member(instance: Any, kind: Any) -> ctypes.c_void_p:
     return member
 
 
+def _property(instance: Any, kind: Any, member: ctypes.c_void_p, name: str) -> Any:
+    """Reads a property that would crash if another thread had closed the object meanwhile."""
+    # One call into C, so that the GIL is not given up between the test and the read.
+    still_open = itertools.compress([instance], map(attrgetter('value'), [member]))
+    for value in map(getattr(kind, name).__get__, still_open):
+        return value
+    raise UsageError(f'The {kind.__name__} is closed', EBADF)
+
+
 def context_member(context: Context) -> tuple[ctypes.c_void_p, bytes]:
     """The live member, which turns NULL when the context closes, and the device's name."""
     member = _first_member(context, Context)
     found = _read(_abi.ibv_context, member.value)
     device = _read(_abi.ibv_device, found.device)
-    if not device.dev_name.startswith(b'uverbs') or found.cmd_fd != context.cmd_fd:
+    if (not device.dev_name.startswith(b'uverbs')
+            or found.cmd_fd != _property(context, Context, member, 'cmd_fd')):
         raise _unknown('Context.cmd_fd does not match')
     return member, device.name
 
@@ -76,7 +88,8 @@ def pd_member(pd: PD) -> tuple[ctypes.c_void_p, Context]:
     if not isinstance(context, Context):
         raise _unknown('the PD has no Context')
     found = _read(_abi.ibv_pd, member.value)
-    if found.context != context_member(context)[0].value or found.handle != pd.handle:
+    if (found.context != context_member(context)[0].value
+            or found.handle != _property(pd, PD, member, 'handle')):
         raise _unknown('PD.handle does not match')
     if any(isinstance(each, CMID) for each in gc.get_referrers(pd)):
         raise UsageError('This PD belongs to librdmacm, which frees it without notice when a CMID '

@@ -14,6 +14,7 @@ import threading
 import time
 import types
 import weakref
+from unittest import mock
 
 import numpy
 from pyverbs.device import Context
@@ -21,6 +22,7 @@ from pyverbs.pd import PD
 
 import pyverbs_ext as ext
 from base import LOCAL_WRITE, PAGE, REMOTE_READ, TestCase, address, pages, remap
+from pyverbs_ext import _abi, _layout
 
 
 class Registrar:
@@ -125,6 +127,24 @@ class CacheTest(TestCase):
                         use(stranger)
                 finally:
                     member.value = None
+
+    def test_a_context_that_closes_while_it_is_verified(self):
+        device = _abi.ibv_device(dev_name=b'uverbs0')
+        inner = _abi.ibv_context(device=ctypes.addressof(device))
+        context, read = Context.__new__(Context), _layout._read
+        member = ctypes.c_void_p.from_address(id(context) + Context.__base__.__basicsize__)
+
+        def read_and_close(kind, pointer):
+            if kind is _abi.ibv_device:
+                member.value = None
+            return read(kind, pointer)
+
+        member.value = ctypes.addressof(inner)
+        try:
+            with mock.patch.object(_layout, '_read', read_and_close), self.fails(errno.EBADF):
+                ext.get_ext_list(context)
+        finally:
+            member.value = None
 
     def test_a_buffer_lives_while_held_and_no_longer(self):
         for release in ext.CachedMR.put, ext.CachedMR.revoke, lambda _: self.cache.close():
