@@ -18,6 +18,7 @@ import sys
 import threading
 import time
 import weakref
+from contextlib import ExitStack
 from errno import EBADF, EBUSY, EDEADLK, EIO, ESHUTDOWN
 from functools import partial
 from itertools import starmap
@@ -98,7 +99,12 @@ class Core:
                 raise UsageError(f'The {self.what} is closed', EBADF)
             if self.callbacks and _callbacks.running():
                 raise UsageError('A registrar may not call the cache', EDEADLK)
-            return body(*arguments)
+            try:
+                return body(*arguments)
+            finally:
+                if self.callbacks:
+                    # Left for later, it would keep the caller's frames and surface in another call.
+                    _callbacks.take_failure()
         finally:
             _calls.pop(key, None)
 
@@ -169,6 +175,7 @@ class Core:
             self._close()
         finally:
             _calls.pop(key, None)
+            _callbacks.take_failure()
 
 
 class Closing:
@@ -318,7 +325,10 @@ def _at_exit() -> None:
     """Past this point a thread of the cache's could no longer run a Python registrar."""
     global _exiting
     _exiting = True
-    close_all([core.close for core in _cores.copy()])
+    # An interrupt in one close must not leave the others open.
+    with ExitStack() as closers:
+        for core in _cores.copy():
+            closers.callback(core.close)
 
 
 def _in_child() -> None:

@@ -182,6 +182,34 @@ class CacheTest(TestCase):
         self.assertRaises(KeyboardInterrupt, self.cache.get, self.memory)
         self.memory.close()
 
+    def fail_one_dereg(self, kind):
+        def fail():
+            self.registrar.before_dereg = lambda: None
+            raise kind()
+        self.registrar.before_dereg = fail
+
+    def test_a_failed_dereg_leaves_nothing_for_a_later_call(self):
+        def use():
+            buffer = pages()
+            mr = self.cache.get(buffer)
+            self.fail_one_dereg(ValueError)
+            with self.fails(errno.EIO):
+                mr.revoke()
+            return weakref.ref(buffer)
+
+        alive = use()
+        gc.collect()
+        self.assertIsNone(alive())
+        with self.fails(errno.ENOENT) as caught:
+            self.cache.get(self.memory, lookup=True)
+        self.assertIsNone(caught.exception.__cause__)
+
+    def test_an_interrupt_in_dereg_is_raised_by_its_own_call(self):
+        for release in ext.CachedMR.revoke, lambda _: self.cache.close():
+            mr = self.cache.get(self.memory)
+            self.fail_one_dereg(KeyboardInterrupt)
+            self.assertRaises(KeyboardInterrupt, release, mr)
+
     def test_collection_on_the_caches_own_thread(self):
         gc.disable()
         self.addCleanup(gc.enable)
@@ -240,6 +268,19 @@ class CacheTest(TestCase):
             until(lambda: registrar.made > 100)
             '''], cwd=os.path.dirname(__file__), capture_output=True, text=True)
         self.assertEqual((result.returncode, result.stdout, result.stderr), (0, 'set()\n', ''))
+
+    def test_an_interrupt_at_exit_leaves_no_cache_open(self):
+        result = subprocess.run([sys.executable, '-Bc', '''if 1:
+            import atexit
+            atexit.register(lambda: print([cache.closed for cache in caches]))
+            from test_no_device import *
+            registrar = Registrar()
+            registrar.before_dereg = lambda: signal.raise_signal(signal.SIGINT)
+            caches = [ext.MRCache(None, registrar=registrar) for _ in range(2)]
+            held = [cache.get(pages()) for cache in caches]
+            '''], cwd=os.path.dirname(__file__), capture_output=True, text=True)
+        self.assertEqual(result.stdout, '[True, True]\n')
+        self.assertIn('KeyboardInterrupt', result.stderr)
 
 
 class ChannelTest(TestCase):
