@@ -28,6 +28,7 @@ add_executable(vext
   list.cpp
   doctor.cpp
   stat.cpp
+  run.cpp
 )
 target_compile_definitions(vext PRIVATE VEXT_VERSION="${PROJECT_VERSION}")
 target_include_directories(vext PRIVATE ${PROJECT_SOURCE_DIR})
@@ -37,7 +38,8 @@ target_link_libraries(vext PRIVATE ibverbs-ext)
 if(VEXT_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set_source_files_properties(sampler.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan)
 endif()
-add_dependencies(vext vext-mmu-notify vext-mr-cache)
+target_link_libraries(vext PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(vext vext-mmu-notify vext-mr-cache vext-preload)
 
 # Distributions forbid a run path to a folder that the dynamic linker searches anyway.
 if(NOT CMAKE_INSTALL_FULL_LIBDIR IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
@@ -49,3 +51,5 @@ if(NOT CMAKE_INSTALL_FULL_LIBDIR IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
   endif()
 endif()
 install(TARGETS vext RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+
+vext_man_page(vext.1)
