@@ -116,6 +116,9 @@ open its device.
 
 %prep
 %autosetup
+# Without examples/CMakeLists.txt, which works only inside the source tree.
+mkdir -p shipped/examples
+cp -a examples/*.[ch] examples/plugin shipped/examples
 
 %build
 %cmake -G Ninja \
@@ -156,7 +159,7 @@ dkms remove -q -m ummunotify -v %{version} --all --rpm_safe_upgrade || :
 %{_libdir}/libibverbs-ext/*.so
 
 %files -n libibverbs-ext-devel
-%doc docs examples
+%doc docs shipped/examples
 %{_includedir}/infiniband/verbs_ext*.h
 %{_includedir}/infiniband/vext_m*.h
 %{_includedir}/linux/ummunotify.h
