@@ -177,6 +177,7 @@ dkms remove -q -m ummunotify -v %{version} --all --rpm_safe_upgrade || :
 %{_mandir}/man1/vext*.1*
 
 %files -n libvext-libfabric
+%doc docs/libfabric.md
 %{_libdir}/libvext-libfabric.so.1{,.*}
 
 %files -n libvext-libfabric-devel
@@ -186,6 +187,7 @@ dkms remove -q -m ummunotify -v %{version} --all --rpm_safe_upgrade || :
 %{_mandir}/man3/vext_libfabric_*.3*
 
 %files -n python3-pyverbs-ext
+%doc docs/python.md
 %{python3_sitearch}/pyverbs_ext/
 
 %files -n ummunotify-dkms
