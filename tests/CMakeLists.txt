@@ -5,10 +5,16 @@ pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 include(Tests.cmake)
 
+# Optimising the tests fully, and describing their variables, would double the time to build them.
+add_compile_options(-O1 -g1)
+
 add_subdirectory(support)
 add_subdirectory(ext)
 add_subdirectory(install)
-add_subdirectory(module)
+# These run only in the guest, where a sanitizer build is not used.
+if(NOT VEXT_SANITIZE)
+  add_subdirectory(module)
+endif()
 add_subdirectory(notify)
 add_subdirectory(cache)
 add_subdirectory(failures)

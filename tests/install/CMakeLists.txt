@@ -1,8 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-vext_native_test(install-layouts TIMEOUT 300
-  ENV CMAKE=${CMAKE_COMMAND} CMAKE_GENERATOR=${CMAKE_GENERATOR}
-      CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER}
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layouts ${PROJECT_SOURCE_DIR})
+# These build with flags of their own, so a sanitizer build would only repeat them.
+if(NOT VEXT_SANITIZE)
+  foreach(name layouts fetched)
+    vext_native_test(install-${name} TIMEOUT 600
+      ENV CMAKE=${CMAKE_COMMAND} CMAKE_GENERATOR=${CMAKE_GENERATOR}
+          CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER}
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${PROJECT_SOURCE_DIR})
+  endforeach()
+endif()
 
 # Folders that were given as absolute paths do not move with the prefix.
 if(NOT IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}" AND NOT IS_ABSOLUTE "${CMAKE_INSTALL_INCLUDEDIR}")
@@ -13,13 +18,6 @@ if(NOT IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}" AND NOT IS_ABSOLUTE "${CMAKE_INSTAL
   vext_native_test(install-moved ENV CMAKE=${CMAKE_COMMAND}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/moved ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR}
             ${compile})
-endif()
-
-# It builds with flags of its own, so a sanitizer build would only repeat it.
-if(NOT VEXT_SANITIZE)
-  vext_native_test(install-fetched TIMEOUT 600
-    ENV CMAKE=${CMAKE_COMMAND} CMAKE_GENERATOR=${CMAKE_GENERATOR}
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fetched ${PROJECT_SOURCE_DIR})
 endif()
 
 # The moved test compiles this against an install. Here it is for the linters.

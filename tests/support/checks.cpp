@@ -20,7 +20,8 @@ void avoid_inherited_stacks()
 	pthread_attr_t attr;
 	size_t size = 0;
 	REQUIRE(!pthread_getattr_default_np(&attr) && !pthread_attr_getstacksize(&attr, &size));
-	REQUIRE(!pthread_attr_setstacksize(&attr, size + (1 << 20)) && !pthread_setattr_default_np(&attr));
+	REQUIRE(!pthread_attr_setstacksize(&attr, size + (1 << 20)) &&
+		!pthread_setattr_default_np(&attr));
 	pthread_attr_destroy(&attr);
 }
 
