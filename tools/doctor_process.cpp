@@ -18,8 +18,13 @@ namespace {
 
 using Level = Finding::Level;
 
-constexpr std::array<std::string_view, 5> variables{"VEXT_MONITOR", "VEXT_MR_CACHE_MAX_BYTES",
-						    "VEXT_MR_CACHE_MAX_REGIONS", "VEXT_LOG",
+constexpr std::array<std::string_view, 8> variables{"VEXT_MONITOR",
+						    "VEXT_MR_CACHE_MAX_BYTES",
+						    "VEXT_MR_CACHE_MAX_REGIONS",
+						    "VEXT_LOG",
+						    "VEXT_LIBFABRIC_MAX_WATCHES",
+						    "VEXT_PRELOAD_CACHE_REMOTE",
+						    "VEXT_PRELOAD_STATS",
 						    "IBV_EXT_PATH"};
 
 // The capability counts only in the first user namespace, which maps every uid.
