@@ -33,10 +33,11 @@ std::shared_ptr<Domain> Adapter::find(ibv_pd *pd)
 void Adapter::remove(ibv_pd *pd, Domain &domain)
 {
 	domain.dissolve();
+	decltype(domains_)::node_type freed_after_unlock;
 	const std::lock_guard guard(lock_);
 	if (const auto found = domains_.find(pd);
 	    found != domains_.end() && found->second.get() == &domain)
-		domains_.erase(found);
+		freed_after_unlock = domains_.extract(found);
 }
 
 template <typename Visit> void Adapter::visit_each(Visit &&visit)

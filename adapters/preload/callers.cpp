@@ -7,6 +7,8 @@
 #include <span>
 #include <string_view>
 
+#include "next.hpp"
+
 namespace vext::preload {
 namespace {
 
@@ -35,15 +37,19 @@ int visit(dl_phdr_info *object, size_t, void *arg)
 {
 	auto &search = *static_cast<Search *>(arg);
 	const ElfW(Dyn) *dynamic = nullptr;
-	bool holds_code = false;
+	// libibverbs has the name because it defines it, and calls it for those who use dlsym.
+	const auto real = reinterpret_cast<uintptr_t>(next().reg_mr);
+	bool holds_code = false, is_libibverbs = false;
 	for (const auto &segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
 		const uintptr_t start = object->dlpi_addr + segment.p_vaddr;
-		if (segment.p_type == PT_LOAD)
+		if (segment.p_type == PT_LOAD) {
 			holds_code |= search.code - start < segment.p_memsz;
-		else if (segment.p_type == PT_DYNAMIC)
+			is_libibverbs |= real - start < segment.p_memsz;
+		} else if (segment.p_type == PT_DYNAMIC) {
 			dynamic = reinterpret_cast<const ElfW(Dyn) *>(start);
+		}
 	}
-	if (holds_code)
+	if (holds_code && !is_libibverbs)
 		search.linked =
 			symbol_names(object->dlpi_addr, dynamic).find("ibv_reg_mr_iova2\0"sv) !=
 			std::string_view::npos;

@@ -192,6 +192,7 @@ ibv_mr *Domain::start_loan(Pin &pin, const vext_mr &handle, Range range)
 		shared_.report.hits.count();
 	pin.handle = &handle;
 	pin.forks = forks;
+	pin.lkey = pin.mr->lkey;
 	loans_.insert(pin);
 	show(*pin.mr, range);
 	return pin.mr;
@@ -199,6 +200,9 @@ ibv_mr *Domain::start_loan(Pin &pin, const vext_mr &handle, Range range)
 
 bool Domain::take_back(ibv_mr *mr)
 {
+	// An allocator may deregister its own MRs inside free, while the cache is being closed.
+	if (const std::lock_guard guard(lock_); loans_.find(mr) == loans_.end())
+		return false;
 	const std::shared_lock life(life_);
 	std::unique_lock guard(lock_);
 	const auto loan = loans_.find(mr);
@@ -206,7 +210,8 @@ bool Domain::take_back(ibv_mr *mr)
 		return false;
 	Pin &pin = *loan;
 	// A child shares the kernel's object, and may have deregistered its copy of the MR.
-	if (pin.forks != forks) {
+	// With another key, ours was deregistered behind our back and this one has its address.
+	if (pin.forks != forks || pin.lkey != mr->lkey) {
 		disown(guard, pin);
 		return false;
 	}
@@ -228,8 +233,10 @@ void Domain::disown(std::unique_lock<std::mutex> &guard, Pin &pin)
 	taken.splice(taken.end(), pool,
 		     std::find_if(pool.begin(), pool.end(),
 				  [&](const Pin &each) { return &each == &pin; }));
+	const bool wide =
+		pin.lkey == pin.mr->lkey && Range::of(pin.mr->addr, pin.mr->length) != pin.range;
 	guard.unlock();
-	if (Range::of(pin.mr->addr, pin.mr->length) != pin.range)
+	if (wide)
 		shared_.wide.add(pin.mr);
 	// The entry may have lost the MR that kept its pages in place.
 	ops_->revoke(cache_, pin.handle);
@@ -243,9 +250,18 @@ void Domain::give_away(ibv_mr *mr)
 		disown(guard, *loan);
 }
 
+// With life_ held exclusively.
+void Domain::disown_all()
+{
+	for (std::unique_lock guard(lock_); !loans_.empty(); guard.lock())
+		disown(guard, *loans_.begin());
+}
+
 bool Domain::flush()
 {
-	const std::shared_lock life(life_);
+	const std::lock_guard life(life_);
+	// One lent MR would keep all the idle ones of its entry.
+	disown_all();
 	if (cache_)
 		ops_->flush(cache_);
 	return cache_;
@@ -256,10 +272,7 @@ void Domain::dissolve()
 	const std::lock_guard life(life_);
 	if (!cache_)
 		return;
-	std::unique_lock guard(lock_);
-	for (; !loans_.empty(); guard.lock())
-		disown(guard, *loans_.begin());
-	guard.unlock();
+	disown_all();
 	if (const int error = ops_->close(std::exchange(cache_, nullptr)))
 		ibv_ext_log(IBV_EXT_LOG_ERROR, "an idle MR could not be deregistered: error %d",
 			    error);

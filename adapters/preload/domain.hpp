@@ -55,6 +55,7 @@ private:
 		Share count, bytes;		 // of a spare
 		const vext_mr *handle = nullptr; // while it is lent
 		uint64_t forks = 0;		 // when it was lent
+		uint32_t lkey = 0;		 // likewise
 	};
 	struct MrOf {
 		using type = const ibv_mr *;
@@ -70,6 +71,7 @@ private:
 	ibv_mr *lend_spare(const vext_mr &handle, Range range, unsigned access);
 	ibv_mr *start_loan(Pin &pin, const vext_mr &handle, Range range);
 	void disown(std::unique_lock<std::mutex> &guard, Pin &pin);
+	void disown_all();
 
 	Shared &shared_;
 	ibv_pd *const pd_;

@@ -324,3 +324,26 @@ TEST(threads_never_share_an_mr_even_while_the_pd_is_refused_its_end)
 	threads.clear();
 	assert_int_equal(ibv_dereg_mr(busy), 0);
 }
+
+TEST(a_shortage_frees_the_idle_mrs_of_an_entry_that_has_one_lent)
+{
+	const Buffer buffer, other;
+	const Pd pd;
+	pd.cycle(buffer.addr(), buffer.length());
+	ibv_mr *spare = pd.reg(buffer.addr(), page, 0);
+	const long room = verbs.max_live.exchange(verbs.live);
+	pd.cycle(other.addr(), page, remote_read);
+	verbs.max_live = room;
+	assert_int_equal(ibv_dereg_mr(spare), 0);
+	assert_int_equal(verbs.live, 0);
+}
+
+TEST(an_mr_that_has_taken_a_lent_ones_address_is_really_deregistered)
+{
+	const Buffer buffer;
+	const Pd pd;
+	ibv_mr *mr = pd.reg(buffer.addr(), page);
+	mr->lkey++;
+	assert_int_equal(ibv_dereg_mr(mr), 0);
+	assert_int_equal(verbs.live, 0);
+}
