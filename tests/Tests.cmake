@@ -20,6 +20,7 @@ function(vext_native_test name)
 endfunction()
 
 set(VEXT_GUEST_KERNELS 6.1 6.12)
+option(VEXT_TEST_EVERY_PAIR "Run the guest's tests of each monitor on both kernels" OFF)
 set(VEXT_GUEST ${PROJECT_SOURCE_DIR}/scripts/guest)
 # The runner times the command itself. CTest's limit also has to cover a download and a boot.
 set(VEXT_GUEST_SETUP_SECONDS 900)
@@ -36,7 +37,8 @@ endforeach()
 
 # vext_guest_test(NAME [KERNELS SERIES...] [NO_MODULE] [TIMEOUT SECONDS] [ENV VAR=VALUE...]
 #                 COMMAND WORD...)
-# Adds NAME@SERIES for each kernel. The first word may be the name of a target defined earlier.
+# Adds NAME@SERIES for each kernel, or for one if ENV names a monitor.
+# The first word may be the name of a target defined earlier.
 function(vext_guest_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg NO_MODULE TIMEOUT "KERNELS;ENV;COMMAND")
   if(arg_UNPARSED_ARGUMENTS OR NOT DEFINED arg_COMMAND)
@@ -44,6 +46,13 @@ function(vext_guest_test name)
   endif()
   if(NOT arg_KERNELS)
     set(arg_KERNELS ${VEXT_GUEST_KERNELS})
+    # Emulation is slow. The module's own tests meet both kernels, and userfaultfd meets this
+    # machine's too.
+    if(NOT VEXT_TEST_EVERY_PAIR AND "VEXT_MONITOR=ummunotify" IN_LIST arg_ENV)
+      set(arg_KERNELS 6.12)
+    elseif(NOT VEXT_TEST_EVERY_PAIR AND arg_ENV MATCHES "VEXT_MONITOR=")
+      set(arg_KERNELS 6.1)
+    endif()
   endif()
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 300)
