@@ -76,7 +76,7 @@ TEST(any_part_of_a_local_entry_hits_and_nothing_more)
 TEST(overlapping_entries_are_found_whenever_one_covers_the_request)
 {
 	constexpr size_t pages = 256;
-	Pins pins;
+	Pins pins(open_counter());
 	Cache cache(pins, {.max_bytes = UINT64_MAX});
 	const Buffer buffer(pages * page);
 	std::mt19937 random(1);
