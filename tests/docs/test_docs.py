@@ -83,7 +83,8 @@ class Docs(unittest.TestCase):
 
     def test_every_public_call_has_a_man_page(self):
         built = {page.name for page in BUILD.glob("man/man?/*") if page.exists()}
-        self.assertLessEqual({"vext.1", "ummunotify.4", "vext_mr_cache.7", "vext_mmu_notify.7"}, built)
+        overviews = {"vext.1", "ummunotify.4", "vext_mr_cache.7", "vext_mmu_notify.7"}
+        self.assertLessEqual(overviews, built)
         for header in BUILD.glob("include/*/*.h"):
             text = header.read_text()
             calls = re.findall(r"^[a-z][^(\n]*[ *]((?:ibv|vext)_\w+)\(", text, re.M)

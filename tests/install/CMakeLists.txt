@@ -20,10 +20,10 @@ if(NOT IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}" AND NOT IS_ABSOLUTE "${CMAKE_INSTAL
             ${compile})
 endif()
 
-# The moved test compiles this against an install. Here it is for the linters.
-add_library(install-topology-client OBJECT topology_client.c)
-target_include_directories(install-topology-client PRIVATE ${PROJECT_SOURCE_DIR}/examples/plugin)
-target_link_libraries(install-topology-client PRIVATE ibverbs-ext)
+# The moved test compiles these against an install. Here they are for the linters.
+add_library(install-clients OBJECT client.c topology_client.c)
+target_include_directories(install-clients PRIVATE ${PROJECT_SOURCE_DIR}/examples/plugin)
+target_link_libraries(install-clients PRIVATE ibverbs-ext)
 
 if(VEXT_BUILD_EXAMPLES)
   vext_guest_test(example-plugin KERNELS 6.1 NO_MODULE
