@@ -10,5 +10,5 @@ add_executable(matrix-ucx ucx.cpp)
 target_link_libraries(matrix-ucx PRIVATE vext-test-matrix ${VEXT_UCS_LIBRARY})
 
 pkg_check_modules(MATRIX_FABRIC REQUIRED IMPORTED_TARGET libfabric)
-add_executable(matrix-libfabric libfabric.cpp)
+add_executable(matrix-libfabric libfabric.cpp ${PROJECT_SOURCE_DIR}/tests/libfabric/loopback.cpp)
 target_link_libraries(matrix-libfabric PRIVATE vext-test-matrix PkgConfig::MATRIX_FABRIC)

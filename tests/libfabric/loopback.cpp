@@ -89,12 +89,16 @@ Loopback::Loopback()
 Use Loopback::use(char *addr, size_t length)
 {
 	// Before the stamp, so that it can be the registration that first touches the pages.
-	const auto mr = reg(addr, length);
+	return stamp_and_send(*reg(addr, length), addr, length);
+}
+
+Use Loopback::stamp_and_send(fid_mr &mr, char *addr, size_t length)
+{
 	stamp(addr, length);
 	// Too long to be sent inline, which would not go through the registration.
 	REQUIRE(length >= page && length <= target_.length());
 	fi_context context{};
-	REQUIRE(!fi_write(sender_.get(), addr, length, fi_mr_desc(mr.get()), 0,
+	REQUIRE(!fi_write(sender_.get(), addr, length, fi_mr_desc(&mr), 0,
 			  reinterpret_cast<uintptr_t>(target_.addr()), fi_mr_key(target_mr_.get()),
 			  &context));
 	REQUIRE(eventually([&] {
@@ -103,16 +107,22 @@ Use Loopback::use(char *addr, size_t length)
 		REQUIRE(count == 1 || count == -FI_EAGAIN);
 		return count == 1;
 	}));
-	return {!keys_.insert(fi_mr_key(mr.get())).second,
+	return {!keys_.insert(fi_mr_key(&mr)).second,
 		std::memcmp(addr, target_.addr(), length) == 0};
 }
 
 Owned<fid_mr> Loopback::reg(void *addr, size_t length)
 {
-	return own<fid_mr>([&](auto out) {
-		return fi_mr_reg(domain_.get(), addr, length, FI_READ | FI_WRITE | FI_REMOTE_WRITE,
-				 0, 0, 0, out, nullptr);
-	});
+	auto mr = try_reg(addr, length, FI_READ | FI_WRITE | FI_REMOTE_WRITE);
+	REQUIRE(mr);
+	return mr;
+}
+
+Owned<fid_mr> Loopback::try_reg(void *addr, size_t length, uint64_t access)
+{
+	fid_mr *mr = nullptr;
+	const int error = fi_mr_reg(domain_.get(), addr, length, access, 0, 0, 0, &mr, nullptr);
+	return Owned<fid_mr>(error ? nullptr : mr);
 }
 
 Owned<fid_ep> Loopback::endpoint(fi_info *info)

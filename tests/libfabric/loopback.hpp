@@ -29,6 +29,10 @@ public:
 	Use use(char *addr, size_t length);
 	Owned<fid_mr> reg(void *addr, size_t length);
 
+	// The two halves of use. The first gives null if libfabric refuses.
+	Owned<fid_mr> try_reg(void *addr, size_t length, uint64_t access);
+	Use stamp_and_send(fid_mr &mr, char *addr, size_t length);
+
 private:
 	Owned<fid_ep> endpoint(fi_info *info);
 	fi_info *await(uint32_t wanted);
