@@ -53,15 +53,8 @@ public:
 
 	int settle() noexcept override
 	{
-		int error = uffd_.gate();
-		for (Patience patience; error == EAGAIN && patience.wait();)
-			error = uffd_.gate();
-			// The kernel's load in the gate is relaxed, and must come before that of
-			// the generation.
-#ifndef __SANITIZE_THREAD__
-		std::atomic_thread_fence(std::memory_order_acquire);
-#endif
-		return error ? EBUSY : 0;
+		const int error = gate();
+		return error ? settle_patiently(error) : 0;
 	}
 
 	vext_mmu_refusal arm(Watch &watch) override
@@ -120,6 +113,23 @@ private:
 		passed,
 		failed
 	};
+
+	int gate() const
+	{
+		const int error = uffd_.gate();
+		// The kernel's load in the gate is relaxed, and the generation's must follow it.
+#ifndef __SANITIZE_THREAD__
+		std::atomic_thread_fence(std::memory_order_acquire);
+#endif
+		return error;
+	}
+
+	[[gnu::noinline]] int settle_patiently(int error) const noexcept
+	{
+		for (Patience patience; error == EAGAIN && patience.wait();)
+			error = gate();
+		return error ? EBUSY : 0;
+	}
 
 	void read_until_stopped()
 	{

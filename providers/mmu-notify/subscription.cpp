@@ -5,7 +5,6 @@
 #include <string>
 
 #include "util/explain.hpp"
-#include "util/per_process.hpp"
 #include "util/text.hpp"
 
 namespace vext::mmu {
@@ -73,11 +72,6 @@ Subscription::~Subscription()
 	auto &shared = monitors_->shared[kind_];
 	if (--shared.users == 0)
 		shared.monitor.reset();
-}
-
-bool Subscription::inherited() const
-{
-	return monitors_ != PerProcess<Monitors>::peek();
 }
 
 Result<Subscription> Subscription::to(vext_monitor kind)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "monitor.hpp"
+#include "util/per_process.hpp"
 
 namespace vext::mmu {
 
@@ -23,7 +24,7 @@ public:
 	Monitor *operator->() const { return monitor_; }
 
 	// True in a forked child, where nothing else may be called, not even the destructor.
-	bool inherited() const;
+	bool inherited() const { return monitors_ != PerProcess<Monitors>::peek(); }
 
 private:
 	Monitors *monitors_ = nullptr;

@@ -5,6 +5,7 @@
 
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #include "util/fd.hpp"
 #include "util/range.hpp"
@@ -45,7 +46,17 @@ public:
 private:
 	int call(unsigned long request, void *argument) const
 	{
+#if defined(__x86_64__) && defined(__LP64__)
+		// The gate is on the hit path, where the return from libc would be mispredicted.
+		long result = SYS_ioctl;
+		asm volatile("syscall"
+			     : "+a"(result)
+			     : "D"(long{fd_.get()}), "S"(request), "d"(argument)
+			     : "rcx", "r11", "memory");
+		return static_cast<int>(-result);
+#else
 		return ioctl(fd_.get(), request, argument) ? errno : 0;
+#endif
 	}
 
 	Fd fd_;
