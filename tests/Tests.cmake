@@ -20,14 +20,14 @@ function(vext_native_test name)
 endfunction()
 
 set(VEXT_GUEST_KERNELS 6.1 6.12)
-option(VEXT_TEST_EVERY_PAIR "Run the guest's tests of each monitor on both kernels" OFF)
+option(VEXT_TEST_THOROUGH "Run the guest's tests of each monitor on both kernels, and all on two CPUs" OFF)
 set(VEXT_GUEST ${PROJECT_SOURCE_DIR}/scripts/guest)
 # The runner times the command itself. CTest's limit also has to cover a download and a boot.
 set(VEXT_GUEST_SETUP_SECONDS 900)
 
 # One guest per kernel serves a whole run. It belongs to the ctest process, and ends with it.
 foreach(series ${VEXT_GUEST_KERNELS})
-  add_test(NAME guest-start@${series} COMMAND ${VEXT_GUEST} --kernel ${series} --keep true)
+  add_test(NAME guest-start@${series} COMMAND ${VEXT_GUEST} --kernel ${series} --keep --cpus 1 true)
   add_test(NAME guest-stop@${series} COMMAND ${VEXT_GUEST} --kernel ${series} --stop)
   set_tests_properties(guest-start@${series} PROPERTIES FIXTURES_SETUP guest-${series})
   set_tests_properties(guest-stop@${series} PROPERTIES FIXTURES_CLEANUP guest-${series})
@@ -35,12 +35,12 @@ foreach(series ${VEXT_GUEST_KERNELS})
     LABELS guest SKIP_RETURN_CODE 77 TIMEOUT ${VEXT_GUEST_SETUP_SECONDS})
 endforeach()
 
-# vext_guest_test(NAME [KERNELS SERIES...] [NO_MODULE] [TIMEOUT SECONDS] [ENV VAR=VALUE...]
-#                 COMMAND WORD...)
-# Adds NAME@SERIES for each kernel, or for one if ENV names a monitor.
+# vext_guest_test(NAME [KERNELS SERIES...] [NO_MODULE] [PARALLEL] [TIMEOUT SECONDS]
+#                 [ENV VAR=VALUE...] COMMAND WORD...)
+# Adds NAME@SERIES for each kernel, or for one if ENV names a monitor. PARALLEL gives it two CPUs.
 # The first word may be the name of a target defined earlier.
 function(vext_guest_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg NO_MODULE TIMEOUT "KERNELS;ENV;COMMAND")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NO_MODULE;PARALLEL" TIMEOUT "KERNELS;ENV;COMMAND")
   if(arg_UNPARSED_ARGUMENTS OR NOT DEFINED arg_COMMAND)
     message(FATAL_ERROR "vext_guest_test(${name}): no COMMAND, or an unknown argument")
   endif()
@@ -48,9 +48,9 @@ function(vext_guest_test name)
     set(arg_KERNELS ${VEXT_GUEST_KERNELS})
     # Emulation is slow. The module's own tests meet both kernels, and userfaultfd meets this
     # machine's too.
-    if(NOT VEXT_TEST_EVERY_PAIR AND "VEXT_MONITOR=ummunotify" IN_LIST arg_ENV)
+    if(NOT VEXT_TEST_THOROUGH AND "VEXT_MONITOR=ummunotify" IN_LIST arg_ENV)
       set(arg_KERNELS 6.12)
-    elseif(NOT VEXT_TEST_EVERY_PAIR AND arg_ENV MATCHES "VEXT_MONITOR=")
+    elseif(NOT VEXT_TEST_THOROUGH AND arg_ENV MATCHES "VEXT_MONITOR=")
       set(arg_KERNELS 6.1)
     endif()
   endif()
@@ -59,6 +59,9 @@ function(vext_guest_test name)
   endif()
   math(EXPR limit "${arg_TIMEOUT} + ${VEXT_GUEST_SETUP_SECONDS}")
   set(options --keep --timeout ${arg_TIMEOUT})
+  if(NOT arg_PARALLEL AND NOT VEXT_TEST_THOROUGH)
+    list(APPEND options --cpus 1)
+  endif()
   if(NOT arg_NO_MODULE)
     list(APPEND options --module)
   endif()

@@ -11,12 +11,12 @@ machine_is_idle() {
 	machine_is_running && [[ -e $machine/share/ready && ! -e $machine/share/job ]]
 }
 
-# job_run SECONDS MODULE_OR_EMPTY COMMAND...: sets $status to the command's exit status.
+# job_run SECONDS CPUS MODULE_OR_EMPTY COMMAND...: sets $status to the command's exit status.
 job_run() {
 	local seconds=$1 job=$machine/share/job
 	mkdir "$job"
-	[[ -z $2 ]] || cp "$2" "$job/ummunotify.ko"
-	printf '%s\0' "$PWD" "${@:3}" >"$job/command"
+	[[ -z $3 ]] || cp "$3" "$job/ummunotify.ko"
+	printf '%s\0' "$2" "$PWD" "${@:4}" >"$job/command"
 	touch "$job"/{stdout,stderr}
 
 	# The wait is a process of its own so that each tail can drain its file and end with it.

@@ -36,7 +36,12 @@ make_initrd() {
 
 # machine_start OWNER_PID ACCELERATOR ROOT: boots a guest that ends with the owner at the latest.
 machine_start() {
-	local processor=(-accel 'tcg,thread=multi' -cpu 'max,la57=off')
+	# The newer instructions are slow to emulate, and so is code that moves with each exec.
+	local processor=(-accel 'tcg,thread=multi' -cpu 'Nehalem,+rdrand')
+	local options=(console=ttyS0 loglevel=5 panic=-1 slub_debug=FZP mitigations=off norandmaps)
+	# QEMU 7.2 can miss that the kernel has patched code which another CPU is running, and the
+	# kernel then dies of an int3. So it boots on one CPU, and has no cause to change its clock.
+	options+=(maxcpus=1 tsc=reliable no_timer_check)
 	need_programs qemu-system-x86_64 busybox cpio modprobe setpriv ip rdma
 	! ldd "$(command -v busybox)" &>/dev/null || cannot_run "busybox is not a static build"
 	if [[ $2 == kvm ]]; then
@@ -56,7 +61,7 @@ machine_start() {
 			-smp 2 -m 3072 -nodefaults -no-user-config -nic none -display none -no-reboot \
 			-serial file:console -serial pipe:doorbell \
 			-kernel "$kernel/vmlinuz" -initrd initrd.cpio \
-			-append 'console=ttyS0 loglevel=5 panic=-1 slub_debug=FZP mitigations=off no_timer_check' \
+			-append "${options[*]}" \
 			-virtfs "local,path=${3//,/,,},mount_tag=root,security_model=none,readonly=on,multidevs=remap" \
 			-virtfs local,path=share,mount_tag=share,security_model=none \
 			</dev/null &>qemu.log

@@ -11,4 +11,5 @@ endforeach()
 
 vext_test_program(test-cache-neighbours neighbours.cpp)
 target_link_libraries(test-cache-neighbours PRIVATE vext-test-support)
-vext_guest_test(cache-neighbours ENV VEXT_MONITOR=ummunotify COMMAND test-cache-neighbours)
+vext_guest_test(cache-neighbours PARALLEL ENV VEXT_MONITOR=ummunotify
+  COMMAND test-cache-neighbours)

@@ -2,6 +2,5 @@
 vext_test_program(test-races model.cpp threads.cpp)
 target_link_libraries(test-races PRIVATE vext-test-support)
 vext_native_test(races/userfaultfd TIMEOUT 600 ENV VEXT_MONITOR=userfaultfd COMMAND test-races)
-vext_guest_test(races/ummunotify ENV VEXT_MONITOR=ummunotify COMMAND test-races)
-# Before 6.11 mappings are looked up in another way.
-vext_guest_test(races/userfaultfd KERNELS 6.1 ENV VEXT_MONITOR=userfaultfd COMMAND test-races)
+vext_guest_test(races/ummunotify PARALLEL ENV VEXT_MONITOR=ummunotify COMMAND test-races)
+vext_guest_test(races/userfaultfd PARALLEL ENV VEXT_MONITOR=userfaultfd COMMAND test-races)

@@ -7,7 +7,7 @@
 . "${0%/*}/expect.sh"
 
 guest() {
-	"$scripts/guest" --keep "$@"
+	"$scripts/guest" --keep --cpus 1 "$@"
 }
 
 expect 0 "$scripts/guest" --print-kernel-build-dir
@@ -20,6 +20,10 @@ expect 3 guest sh -c 'printf "[%s]" "$@"; echo apart >&2; sleep 999 & exit 3' - 
 is stdout $'[][a b][$x][\n*]'
 is stderr apart
 expect 127 guest no-such-command
+for cpus in 2 1; do
+	expect 0 guest --cpus $cpus nproc
+	is stdout $cpus
+done
 
 # The notice that a module taints the kernel is no fault.
 expect 0 guest sh -c 'insmod "$1" && rmmod faulty && dmesg' - "$faulty"

@@ -15,6 +15,7 @@ refuses 'unknown kernel' --kernel 5.4 true
 refuses 'needs a value' --kernel
 refuses 'number of seconds' --timeout soon true
 refuses 'number of seconds' --timeout 0 true
+refuses 'needs 1 or 2' --cpus 3 true
 refuses 'needs a folder' --root "$scratch/absent" true
 
 printf '#!/bin/sh\necho riscv64\n' >"$scratch/uname"
