@@ -81,7 +81,7 @@ double bare_gate()
 	});
 }
 
-const bool added = [] {
+const bool hits_added = [] {
 	const std::pair<std::string, Shape> shapes[] = {
 		{"1", {1}},
 		{"1000", {1000}},

@@ -190,7 +190,7 @@ class Doctor final : public Command {
 	}
 };
 
-const Listed<Doctor> listed;
+const Listed<Doctor> listed_doctor;
 
 } // namespace
 } // namespace vext::tool

@@ -13,8 +13,8 @@ namespace {
 std::string scaled(uint64_t number, double base, const char *units)
 {
 	auto value = static_cast<double>(number) / base;
-	for (; value >= base; value /= base)
-		units++;
+	for (; value >= base; units++)
+		value /= base;
 	std::array<char, 16> digits{};
 	std::snprintf(digits.data(), digits.size(), "%.*f", value < 99.95 ? 1 : 0, value);
 	std::string text = digits.data();

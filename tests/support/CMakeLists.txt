@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 add_library(vext-test-harness STATIC checks.cpp harness.cpp)
 target_link_libraries(vext-test-harness PUBLIC PkgConfig::CMOCKA)
+# A program may bring its own main.
+set_target_properties(vext-test-harness PROPERTIES UNITY_BUILD OFF)
 
 # For tests of the providers.
 add_library(vext-test-support STATIC
