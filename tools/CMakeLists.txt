@@ -33,12 +33,15 @@ add_executable(vext
 target_compile_definitions(vext PRIVATE VEXT_VERSION="${PROJECT_VERSION}")
 target_include_directories(vext PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(vext SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${NLOHMANN_JSON_INCLUDE_DIR})
-target_link_libraries(vext PRIVATE ibverbs-ext)
+target_link_libraries(vext PRIVATE ibverbs-ext ${CMAKE_DL_LIBS})
+# Optimising the parser and the JSON library with their checks would take minutes.
+if(VEXT_SANITIZE)
+  target_compile_options(vext PRIVATE -O0)
+endif()
 # GCC warns that ThreadSanitizer ignores fences. Ours only order reads of another process's memory.
 if(VEXT_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_source_files_properties(sampler.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan)
+  target_compile_options(vext PRIVATE -Wno-tsan)
 endif()
-target_link_libraries(vext PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(vext vext-mmu-notify vext-mr-cache vext-preload)
 
 # Distributions forbid a run path to a folder that the dynamic linker searches anyway.

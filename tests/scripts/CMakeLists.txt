@@ -11,6 +11,8 @@ script_test(scripts-cache cache.sh)
 script_test(scripts-test test-command.sh)
 script_test(scripts-guest-usage guest-usage.sh)
 script_test(scripts-guest-faults guest-faults.sh)
+# It is the longest, so it must not be the last to start.
+set_tests_properties(scripts-guest-faults PROPERTIES COST 100)
 
 vext_guest_test(guest-environment ENV "GIVEN=a b" COMMAND ${here}/guest-environment.sh module "x;y")
 vext_guest_test(guest-environment-no-module KERNELS 6.1 NO_MODULE ENV "GIVEN=a b"

@@ -211,7 +211,10 @@ class Publishing(Case):
         self.assertNotEqual(switches(), asleep)
 
     def test_a_failure_to_publish_neither_fails_nor_leaks(self):
-        calls = "memfd_create", "pipe2", "fchmod", "fcntl", "pwrite"
+        calls = ["memfd_create", "fchmod", "fcntl", "pwrite"]
+        # UBSan needs a pipe of its own to check a virtual call.
+        if "undefined" not in os.environ["TOOLS_SANITIZE"]:
+            calls.append("pipe2")
         for trouble in *(f"deny {call}" for call in calls), "forbid-files":
             for monitor in "userfaultfd", "none":
                 with self.subTest(trouble=trouble, monitor=monitor):
