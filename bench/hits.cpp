@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Hits: nanoseconds for a get and its put.
-#include <barrier>
-
 #include "bare_userfaultfd.hpp"
 #include "workload.hpp"
 
@@ -32,17 +30,23 @@ template <typename Contender> double one_thread(const Shape &shape, uint32_t fla
 template <typename Contender> double two_threads(bool same_region)
 {
 	const Arena arena(4 * test::page);
-	Contender contender({.base = arena.start, .slot_shift = 12, .slots = 4 * test::page >> 12});
-	const auto hit = [&](char *addr) {
+	// Off this thread's stack, whose cache lines it writes with every call.
+	struct alignas(4096) Shared {
+		Contender contender;
+		alignas(2048) std::atomic<size_t> laps{0};
+	};
+	const std::unique_ptr<Shared> shared(new Shared{Contender(
+		{.base = arena.start, .slot_shift = 12, .slots = 4 * test::page >> 12})});
+	const auto hit = [&contender = shared->contender](char *addr) {
 		for (size_t i = 0; i < Workload::round; i++)
 			benchmark::DoNotOptimize(use(contender, addr, 4096));
 	};
-	std::atomic<size_t> laps{0};
-	const std::jthread other([&](const std::stop_token &stop) {
-		for (; !stop.stop_requested(); laps++)
-			hit(arena.start + (same_region ? 0 : 2 * test::page));
+	const std::jthread other([&, hit](const std::stop_token &stop) {
+		const auto own_hit = hit;
+		for (; !stop.stop_requested(); shared->laps++)
+			own_hit(arena.start + (same_region ? 0 : 2 * test::page));
 	});
-	while (laps < 2)
+	while (shared->laps < 2)
 		hit(arena.start);
 	return each_of(Workload::round, rounds, [&] { hit(arena.start); });
 }
