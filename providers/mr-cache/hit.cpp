@@ -10,12 +10,21 @@ namespace {
 // Each step below is a tail call with the caller's own arguments, so that the likely ones need few
 // registers. The kind of request is a template argument, so that they do not test for it again.
 enum class Kind {
+	plain, // no flags, and no access but local writing
 	local,
 	remote
 };
 
+constexpr bool is_plain(unsigned access, unsigned flags)
+{
+	return !((access & ~unsigned{IBV_ACCESS_LOCAL_WRITE}) | flags);
+}
+
 template <Kind kind> Request request_of(void *addr, size_t length, unsigned access, unsigned flags)
 {
+	if (kind == Kind::plain)
+		return {reinterpret_cast<uintptr_t>(addr), length, access & IBV_ACCESS_LOCAL_WRITE,
+			0};
 	if ((kind == Kind::local) != !(access & remote_rights))
 		__builtin_unreachable();
 	return {reinterpret_cast<uintptr_t>(addr), length, access, flags};
@@ -41,7 +50,7 @@ template <Kind kind>
 	const Candidates guess = front->lookup.second_guess(request);
 	if (const vext_mr *mr = nullptr; guess && me.try_hold(*guess, request, mr)) [[likely]]
 		return mr;
-	return search(front, addr, length, access, flags, me);
+	return search(front, addr, length, access, request.flags, me);
 }
 
 template <Kind kind>
@@ -52,7 +61,18 @@ template <Kind kind>
 	const Candidates first = front->lookup.first_guess(request);
 	if (const vext_mr *mr = nullptr; first && me.try_hold(*first, request, mr)) [[likely]]
 		return mr;
-	return guess_again<kind>(front, addr, length, access, flags, me);
+	return guess_again<kind>(front, addr, length, access, request.flags, me);
+}
+
+// Any request that is not plain.
+[[gnu::noinline]] const vext_mr *guess_other(vext_mr_cache *front, void *addr, size_t length,
+					     unsigned access, unsigned flags, Holder &me)
+{
+	if ((access & ~cacheable_access) | (flags & ~known_get_flags)) [[unlikely]]
+		return slow_get(front, addr, length, access, flags, Settled::yes);
+	if (access & remote_rights)
+		return guess<Kind::remote>(front, addr, length, access, flags, me);
+	return guess<Kind::local>(front, addr, length, access, flags, me);
 }
 
 // Every change from before the call shows in the generation.
@@ -62,9 +82,9 @@ template <Kind kind>
 {
 	if (!front->up_to_date()) [[unlikely]]
 		return slow_get(front, addr, length, access, flags, Settled::yes);
-	if (access & remote_rights) [[unlikely]]
-		return guess<Kind::remote>(front, addr, length, access, flags, me);
-	return guess<Kind::local>(front, addr, length, access, flags, me);
+	if (!is_plain(access, flags)) [[unlikely]]
+		return guess_other(front, addr, length, access, flags, me);
+	return guess<Kind::plain>(front, addr, length, access, flags, me);
 }
 
 // The gate comes before the look-up: the other way round, hits are stale.
@@ -81,7 +101,7 @@ template <Kind kind>
 const vext_mr *get(vext_mr_cache *front, void *addr, size_t length, unsigned access, unsigned flags)
 {
 	Holder *me = front ? front->my_holder() : nullptr;
-	if (!me || ((access & ~cacheable_access) | (flags & ~known_get_flags))) [[unlikely]]
+	if (!me) [[unlikely]]
 		return slow_get(front, addr, length, access, flags, Settled::not_asked);
 	if (front->settle) [[unlikely]]
 		return gated_get(front, addr, length, access, flags, *me);

@@ -29,7 +29,7 @@ public:
 
 	// The same for a request that starts inside an entry. It tries every level, as stopping at
 	// the right one would be a branch that no CPU can predict.
-	Candidates second_guess(const Request &request) const
+	[[gnu::always_inline]] Candidates second_guess(const Request &request) const
 	{
 		const HintView view = hints();
 		Candidates best;
@@ -124,7 +124,8 @@ private:
 	HintView hints() const { return hints_.load(std::memory_order_acquire); }
 
 	// Visits the hash of the request's granule at each level, until visit returns true.
-	template <typename Visit> bool each_level(const Request &request, Visit &&visit) const
+	template <typename Visit>
+	[[gnu::always_inline]] bool each_level(const Request &request, Visit &&visit) const
 	{
 		const uint32_t access = widest_access(request.access);
 		uint64_t levels = request.exact() ? 0 : levels_.load(std::memory_order_relaxed);
