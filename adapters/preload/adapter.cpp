@@ -18,9 +18,12 @@ bool may_keep(unsigned access)
 
 void Adapter::add(ibv_pd *pd)
 {
-	auto domain = std::make_shared<Domain>(shared_, pd);
+	// The allocator may deregister, which takes the lock.
+	decltype(domains_) fresh{{pd, std::make_shared<Domain>(shared_, pd)}};
+	decltype(domains_)::node_type freed_after_unlock;
 	const std::lock_guard guard(lock_);
-	domains_[pd].swap(domain);
+	freed_after_unlock = domains_.extract(pd);
+	domains_.merge(fresh);
 }
 
 std::shared_ptr<Domain> Adapter::find(ibv_pd *pd)

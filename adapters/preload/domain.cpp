@@ -198,48 +198,54 @@ ibv_mr *Domain::start_loan(Pin &pin, const vext_mr &handle, Range range)
 	return pin.mr;
 }
 
-bool Domain::take_back(ibv_mr *mr)
+bool Domain::take_back(ibv_mr *mr, bool nested)
 {
-	// An allocator may deregister its own MRs inside free, while the cache is being closed.
-	if (const std::lock_guard guard(lock_); loans_.find(mr) == loans_.end())
-		return false;
-	const std::shared_lock life(life_);
+	std::shared_lock life(life_, std::defer_lock);
 	std::unique_lock guard(lock_);
 	const auto loan = loans_.find(mr);
 	if (loan == loans_.end())
 		return false;
 	Pin &pin = *loan;
+	// This thread may hold the cache's lock, or another that closes the cache may wait for it.
+	if (nested || !life.try_lock()) {
+		disown(pin);
+		return false;
+	}
 	// A child shares the kernel's object, and may have deregistered its copy of the MR.
 	// With another key, ours was deregistered behind our back and this one has its address.
 	if (pin.forks != forks || pin.lkey != mr->lkey) {
-		disown(guard, pin);
+		disown(pin);
+		revoke_disowned(guard);
 		return false;
 	}
 	loans_.erase(loan);
 	show(*mr, pin.range);
 	const vext_mr *handle = std::exchange(pin.handle, nullptr);
-	guard.unlock();
+	revoke_disowned(guard);
 	// If this fails to deregister, the MR stays the cache's, which tries again.
 	ops_->put(cache_, handle);
 	return true;
 }
 
-// Takes a lent MR out of its pool, and drops the lock.
-void Domain::disown(std::unique_lock<std::mutex> &guard, Pin &pin)
+// Takes a lent MR out of its pool. With the lock held.
+void Domain::disown(Pin &pin)
 {
 	Pool &pool = *static_cast<Pool *>(pin.handle->context);
-	Pool taken;
 	loans_.erase(loans_.iterator_to(pin));
-	taken.splice(taken.end(), pool,
-		     std::find_if(pool.begin(), pool.end(),
-				  [&](const Pin &each) { return &each == &pin; }));
-	const bool wide =
-		pin.lkey == pin.mr->lkey && Range::of(pin.mr->addr, pin.mr->length) != pin.range;
+	disowned_.splice(disowned_.end(), pool,
+			 std::find_if(pool.begin(), pool.end(),
+				      [&](const Pin &each) { return &each == &pin; }));
+	if (pin.lkey == pin.mr->lkey && Range::of(pin.mr->addr, pin.mr->length) != pin.range)
+		shared_.wide.add(pin.mr, pin.note);
+}
+
+// Their entries may have lost the MRs that kept their pages in place. Needs life_; drops the lock.
+void Domain::revoke_disowned(std::unique_lock<std::mutex> &guard)
+{
+	const Pool pins(std::move(disowned_));
 	guard.unlock();
-	if (wide)
-		shared_.wide.add(pin.mr);
-	// The entry may have lost the MR that kept its pages in place.
-	ops_->revoke(cache_, pin.handle);
+	for (const Pin &pin : pins)
+		ops_->revoke(cache_, pin.handle);
 }
 
 void Domain::give_away(ibv_mr *mr)
@@ -247,14 +253,17 @@ void Domain::give_away(ibv_mr *mr)
 	const std::shared_lock life(life_);
 	std::unique_lock guard(lock_);
 	if (const auto loan = loans_.find(mr); loan != loans_.end())
-		disown(guard, *loan);
+		disown(*loan);
+	revoke_disowned(guard);
 }
 
 // With life_ held exclusively.
 void Domain::disown_all()
 {
-	for (std::unique_lock guard(lock_); !loans_.empty(); guard.lock())
-		disown(guard, *loans_.begin());
+	std::unique_lock guard(lock_);
+	while (!loans_.empty())
+		disown(*loans_.begin());
+	revoke_disowned(guard);
 }
 
 bool Domain::flush()

@@ -33,7 +33,9 @@ public:
 	// Null if the request has to go to libibverbs.
 	ibv_mr *lend(Range range, unsigned access);
 	// Ends a loan. False if there was none, or if the MR is now the program's to deregister.
-	bool take_back(ibv_mr *mr);
+	// An allocator may call this from inside one of our calls to it, so it waits for nothing.
+	// nested: whether this thread is inside the adapter already.
+	bool take_back(ibv_mr *mr, bool nested);
 	// If the MR is lent, makes it the program's own.
 	void give_away(ibv_mr *mr);
 	// Deregisters what is idle. False if there is no cache.
@@ -56,6 +58,7 @@ private:
 		const vext_mr *handle = nullptr; // while it is lent
 		uint64_t forks = 0;		 // when it was lent
 		uint32_t lkey = 0;		 // likewise
+		WideMrs::Note note = WideMrs::blank_note();
 	};
 	struct MrOf {
 		using type = const ibv_mr *;
@@ -70,7 +73,8 @@ private:
 	ibv_mr *lend_idle(const vext_mr &handle, Range range, unsigned access);
 	ibv_mr *lend_spare(const vext_mr &handle, Range range, unsigned access);
 	ibv_mr *start_loan(Pin &pin, const vext_mr &handle, Range range);
-	void disown(std::unique_lock<std::mutex> &guard, Pin &pin);
+	void disown(Pin &pin);
+	void revoke_disowned(std::unique_lock<std::mutex> &guard);
 	void disown_all();
 
 	Shared &shared_;
@@ -90,6 +94,7 @@ private:
 	// Guards the loans and every pool. Nothing allocates or calls the cache under it.
 	std::mutex lock_;
 	boost::intrusive::set<Pin, boost::intrusive::key_of_value<MrOf>> loans_;
+	Pool disowned_; // their MRs are the program's, but their handles are still held
 };
 
 } // namespace vext::preload

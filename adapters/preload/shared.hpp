@@ -4,7 +4,7 @@
 
 #include <atomic>
 #include <mutex>
-#include <unordered_set>
+#include <set>
 #include <utility>
 
 #include <infiniband/vext_mr_cache.h>
@@ -45,33 +45,39 @@ private:
 };
 
 // MRs that have become the program's own, and that cover more than their addr and length say.
+// It neither allocates nor frees: each comes with a note of its own.
 class WideMrs {
 public:
-	void add(const ibv_mr *mr) noexcept
+	using Note = std::set<const ibv_mr *>::node_type;
+
+	static Note blank_note()
 	{
-		const std::lock_guard guard(lock_);
-		any_ = true;
-		try {
-			all_.insert(mr);
-		} catch (const std::bad_alloc &) {
-			lost_count_ = true;
-		}
+		std::set<const ibv_mr *> one{nullptr};
+		return one.extract(one.begin());
 	}
 
-	// Whether it was among them, or may have been.
-	bool remove(const ibv_mr *mr) noexcept
+	// Leaves the note if the MR is known already.
+	void add(const ibv_mr *mr, Note &note) noexcept
+	{
+		note.value() = mr;
+		const std::lock_guard guard(lock_);
+		any_ = true;
+		note = all_.insert(std::move(note)).node;
+	}
+
+	// Empty if it was not among them.
+	Note remove(const ibv_mr *mr) noexcept
 	{
 		if (!any_)
-			return false;
+			return {};
 		const std::lock_guard guard(lock_);
-		return all_.erase(mr) || lost_count_;
+		return all_.extract(mr);
 	}
 
 private:
 	std::atomic<bool> any_{false};
-	std::mutex lock_;
-	std::unordered_set<const ibv_mr *> all_;
-	bool lost_count_ = false;
+	std::mutex lock_; // may be taken with a domain's
+	std::set<const ibv_mr *> all_;
 };
 
 struct Shared {

@@ -70,20 +70,23 @@ ibv_mr *reg(ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned acces
 	return mr ? mr : pass_through(pd, addr, length, iova, access);
 }
 
-// Makes an MR the program's own. True if it covers more than it says.
-bool give_away(ibv_mr *mr)
+// Makes an MR the program's own. It has a note if it covers more than it says.
+WideMrs::Note give_away(ibv_mr *mr)
 {
-	return ours([&](Adapter &adapter) {
+	WideMrs::Note wide;
+	ours([&](Adapter &adapter) {
 		if (const auto domain = adapter.find(mr->pd))
 			domain->give_away(mr);
-		return adapter.wide().remove(mr);
+		wide = adapter.wide().remove(mr);
+		return true;
 	});
+	return wide;
 }
 
-void note_wide(const ibv_mr *mr)
+void note_wide(const ibv_mr *mr, WideMrs::Note &note)
 {
 	ours([&](Adapter &adapter) {
-		adapter.wide().add(mr);
+		adapter.wide().add(mr, note);
 		return true;
 	});
 }
@@ -118,23 +121,24 @@ ibv_mr *ibv_reg_mr_iova2(ibv_pd *pd, void *addr, size_t length, uint64_t iova, u
 
 int ibv_dereg_mr(ibv_mr *mr)
 {
-	bool wide = false;
+	const bool nested = inside;
+	WideMrs::Note wide;
 	const bool kept = ours([&](Adapter &adapter) {
 		const auto domain = adapter.find(mr->pd);
-		if (domain && domain->take_back(mr))
+		if (domain && domain->take_back(mr, nested))
 			return true;
 		wide = adapter.wide().remove(mr);
 		return false;
 	});
 	const int result = kept ? 0 : next().dereg_mr(mr);
 	if (result && wide)
-		note_wide(mr);
+		note_wide(mr, wide);
 	return result;
 }
 
 int ibv_rereg_mr(ibv_mr *mr, int flags, ibv_pd *pd, void *addr, size_t length, int access)
 {
-	const bool wide = give_away(mr);
+	WideMrs::Note wide = give_away(mr);
 	// A peer must not get more bytes than the program registered.
 	if (wide && flags & IBV_REREG_MR_CHANGE_ACCESS &&
 	    static_cast<unsigned>(access) & ~local_access &&
@@ -145,7 +149,7 @@ int ibv_rereg_mr(ibv_mr *mr, int flags, ibv_pd *pd, void *addr, size_t length, i
 	}
 	const int result = next().rereg_mr(mr, flags, pd, addr, length, access);
 	if (wide && (result || !(flags & IBV_REREG_MR_CHANGE_TRANSLATION)))
-		note_wide(mr);
+		note_wide(mr, wide);
 	return result;
 }
 

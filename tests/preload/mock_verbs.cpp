@@ -11,6 +11,13 @@ mock::State state;
 std::atomic<uint32_t> pds{0};
 std::array<std::atomic<int>, 1024> mrs_in_pd;
 
+void end(ibv_mr *mr)
+{
+	state.live--;
+	mrs_in_pd.at(mr->pd->handle)--;
+	delete reinterpret_cast<mock::Mr *>(mr);
+}
+
 } // namespace
 
 mock::State &mock::mock_state()
@@ -86,13 +93,11 @@ int ibv_rereg_mr(ibv_mr *mr, int flags, ibv_pd *pd, void *addr, size_t length, i
 // As if the importer had deregistered it.
 void ibv_unimport_mr(ibv_mr *mr)
 {
-	state.live--;
-	mrs_in_pd.at(mr->pd->handle)--;
-	delete reinterpret_cast<mock::Mr *>(mr);
+	end(mr);
 }
 
 int ibv_dereg_mr(ibv_mr *mr)
 {
-	ibv_unimport_mr(mr);
+	end(mr);
 	return 0;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "mock_verbs.hpp"
+#include "tests/faults/allocator.hpp"
 #include "tests/support/cache.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/process.hpp"
@@ -346,4 +347,43 @@ TEST(an_mr_that_has_taken_a_lent_ones_address_is_really_deregistered)
 	mr->lkey++;
 	assert_int_equal(ibv_dereg_mr(mr), 0);
 	assert_int_equal(verbs.live, 0);
+}
+
+// On whichever thread makes it, each allocation and free in turn deregisters the allocator's MRs.
+TEST(an_allocator_may_deregister_in_any_of_our_calls_to_it)
+{
+	static std::atomic<int> countdown;
+	static std::array<ibv_mr *, 3> its_mrs;
+	const auto deregister = [](bool) {
+		if (countdown-- == 0)
+			for (ibv_mr *mr : its_mrs)
+				REQUIRE(!ibv_dereg_mr(mr));
+		return true;
+	};
+	const Buffer arena, second_arena;
+	for (int turn = 0; countdown <= 0; turn++) {
+		Buffer buffer;
+		const Pd pd;
+		ibv_mr *lent = pd.wide(buffer);
+		its_mrs = {pd.reg(arena.addr(), page), pd.wide(second_arena),
+			   pd.reg(arena.addr(), page, remote_read)};
+		countdown = turn;
+		allocator_hook = deregister;
+		std::thread([&] { Pd().cycle(buffer.addr()); }).join();
+		std::thread([&] { pd.cycle(buffer.addr(), page, 0); }).join();
+		REQUIRE(ibv_dealloc_pd(pd.pd) == EBUSY);
+		REQUIRE(!ibv_dereg_mr(lent));
+		pd.cycle(buffer.addr());
+		buffer.remap();
+		pd.cycle(buffer.addr());
+		REQUIRE(!ibv_close_device(&context));
+		allocator_hook = nullptr;
+		if (countdown >= 0) {
+			for (ibv_mr *mr : its_mrs)
+				REQUIRE(!ibv_dereg_mr(mr));
+			assert_true(turn > 20);
+			countdown = 1;
+		}
+		assert_int_equal(verbs.live, 0);
+	}
 }
