@@ -35,8 +35,8 @@ template <typename Contender> double two_threads(bool same_region)
 		Contender contender;
 		alignas(2048) std::atomic<size_t> laps{0};
 	};
-	const std::unique_ptr<Shared> shared(new Shared{Contender(
-		{.base = arena.start, .slot_shift = 12, .slots = 4 * test::page >> 12})});
+	const std::unique_ptr<Shared> shared(new Shared{
+		Contender({.base = arena.start, .slot_shift = 12, .slots = 4 * test::page >> 12})});
 	const auto hit = [&contender = shared->contender](char *addr) {
 		for (size_t i = 0; i < Workload::round; i++)
 			benchmark::DoNotOptimize(use(contender, addr, 4096));
