@@ -29,6 +29,9 @@ public:
 	std::vector<std::string> find_descriptors(const std::string &target);
 	// An O_PATH descriptor: whatever kind of file it is, nothing of it has been opened yet.
 	Result<Fd> locate(const std::string &descriptor) const;
+	// Those two look through one thread, and miss descriptors once it ends. The next
+	// find_descriptors chooses another.
+	bool thread_has_ended() const { return state_of(thread_) == State::gone; }
 
 private:
 	State state_of(const std::string &thread) const;

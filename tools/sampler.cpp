@@ -168,7 +168,7 @@ private:
 	uint64_t asked_at_ = 0;
 };
 
-std::vector<Question> ask_all(Process &process)
+std::vector<Question> ask_through_one_thread(Process &process)
 {
 	std::vector<Question> questions;
 	std::set<uint64_t> inodes;
@@ -185,6 +185,15 @@ std::vector<Question> ask_all(Process &process)
 			questions.emplace_back(std::move(question)).ask(process);
 	}
 	return questions;
+}
+
+// None if the process has ended, or its threads end faster than we can look through them.
+std::vector<Question> ask_all(Process &process)
+{
+	for (int tries = 0; tries < 16; tries++)
+		if (auto questions = ask_through_one_thread(process); !process.thread_has_ended())
+			return questions;
+	return {};
 }
 
 } // namespace

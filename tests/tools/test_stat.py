@@ -116,6 +116,21 @@ class Stat(Case):
         states = {each["state"] for report in reports for each in report["caches"]}
         self.assertEqual(states, {"ok"})
 
+    def test_a_thread_or_process_that_ends_while_it_is_read_is_not_faulty(self):
+        for _ in range(8):
+            target = self.target(*["open"] * 100)
+            vext = self.follow(target.pid, "--json")
+            lines = self.until(vext, lambda line: True)
+            target.do("end-main-thread")
+            for _ in range(3):
+                lines += self.until(vext, lambda line: True)
+            for line in lines:
+                self.assertEqual([each["state"] for each in json.loads(line)["caches"]],
+                                 ["ok"] * 100)
+            target.process.kill()
+            vext.communicate(timeout=HANG)
+            self.assertEqual(vext.returncode, 0)
+
     def test_no_process_and_no_cache(self):
         self.assertIn("there is no process", self.vext("stat", 2**31 - 1, status=3))
         target = self.target("open", "close")
