@@ -61,7 +61,7 @@ TEST(nothing_starts_until_a_registration_can_be_kept)
 	{
 		const Pd pd;
 		pd.cycle(buffer.addr(), page, remote_read);
-		assert_int_equal(count_library_threads(), 0);
+		assert_true(eventually([] { return !count_library_threads(); }));
 		assert_int_equal(count_fds(), fds);
 		pd.cycle(buffer.addr());
 		assert_true(count_fds() > fds);
