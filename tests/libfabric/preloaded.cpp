@@ -41,7 +41,7 @@ TEST(a_program_without_a_fabric_gets_no_thread_and_no_libfabric)
 {
 	assert_non_null(dlsym(RTLD_DEFAULT, "fi_fabric"));
 	assert_null(dlopen("libfabric.so.1", RTLD_LAZY | RTLD_NOLOAD));
-	assert_true(eventually([] { return !count_library_threads(); }));
+	assert_int_equal(count_library_threads(), 0);
 }
 
 TEST(each_version_of_fi_fabric_imports_and_reaches_its_own)

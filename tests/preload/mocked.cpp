@@ -61,7 +61,7 @@ TEST(nothing_starts_until_a_registration_can_be_kept)
 	{
 		const Pd pd;
 		pd.cycle(buffer.addr(), page, remote_read);
-		assert_true(eventually([] { return !count_library_threads(); }));
+		assert_int_equal(count_library_threads(), 0);
 		assert_int_equal(count_fds(), fds);
 		pd.cycle(buffer.addr());
 		assert_true(count_fds() > fds);
@@ -354,21 +354,25 @@ TEST(an_allocator_may_deregister_in_any_of_our_calls_to_it)
 {
 	static std::atomic<int> countdown;
 	static std::array<ibv_mr *, 3> its_mrs;
-	const auto deregister = [](bool) {
+	static constexpr auto deregister_its_mrs = [] {
+		for (ibv_mr *mr : its_mrs)
+			REQUIRE(!ibv_dereg_mr(mr));
+	};
+	const auto hook = [](bool) {
 		if (countdown-- == 0)
-			for (ibv_mr *mr : its_mrs)
-				REQUIRE(!ibv_dereg_mr(mr));
+			deregister_its_mrs();
 		return true;
 	};
 	const Buffer arena, second_arena;
-	for (int turn = 0; countdown <= 0; turn++) {
+	int turn = 0;
+	for (bool deregistered = true; deregistered; turn++) {
 		Buffer buffer;
 		const Pd pd;
 		ibv_mr *lent = pd.wide(buffer);
 		its_mrs = {pd.reg(arena.addr(), page), pd.wide(second_arena),
 			   pd.reg(arena.addr(), page, remote_read)};
 		countdown = turn;
-		allocator_hook = deregister;
+		allocator_hook = hook;
 		std::thread([&] { Pd().cycle(buffer.addr()); }).join();
 		std::thread([&] { pd.cycle(buffer.addr(), page, 0); }).join();
 		REQUIRE(ibv_dealloc_pd(pd.pd) == EBUSY);
@@ -378,11 +382,10 @@ TEST(an_allocator_may_deregister_in_any_of_our_calls_to_it)
 		pd.cycle(buffer.addr());
 		REQUIRE(!ibv_close_device(&context));
 		allocator_hook = nullptr;
-		if (countdown >= 0) {
-			for (ibv_mr *mr : its_mrs)
-				REQUIRE(!ibv_dereg_mr(mr));
+		deregistered = countdown < 0;
+		if (!deregistered) {
+			deregister_its_mrs();
 			assert_true(turn > 20);
-			countdown = 1;
 		}
 		assert_int_equal(verbs.live, 0);
 	}

@@ -65,11 +65,18 @@ size_t count_mappings()
 
 size_t count_library_threads()
 {
+	// The kernel's PF_EXITING. A thread has it when it is joined, and leaves /proc only later.
+	constexpr unsigned exiting = 4;
+
 	size_t count = 0;
-	for (const std::string &path : paths("/proc/self/task/*/comm")) {
-		std::string name;
-		std::ifstream(path) >> name;
-		count += name.starts_with("vext-");
+	for (const std::string &path : paths("/proc/self/task/*/stat")) {
+		std::ifstream stat(path);
+		std::string name, skipped;
+		unsigned flags = 0;
+		stat >> skipped >> name;
+		for (int before_flags = 6; before_flags--;)
+			stat >> skipped;
+		count += stat >> flags && name.starts_with("(vext-") && !(flags & exiting);
 	}
 	return count;
 }

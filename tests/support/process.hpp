@@ -27,7 +27,7 @@ void become_unprivileged();
 size_t count_fds();
 size_t count_mappings();
 size_t resident_bytes();
-// Threads whose name starts with "vext-". One that has been joined may still count for a moment.
+// Threads whose name starts with "vext-", and that have not ended.
 size_t count_library_threads();
 
 // Makes these system calls fail in every thread, for good: use it in a child.
