@@ -39,7 +39,7 @@ fetch_kernel() {
 	if [[ $2 == bookworm ]] && command -v gcc-12 >/dev/null; then
 		parts=$(dependencies "linux-headers-$version" 'linux-\(headers\|kbuild\)-')
 	else
-		parts=$(with_dependencies "linux-headers-$version" bash coreutils dash grep make mawk sed)
+		parts=$(with_dependencies "linux-headers-$version" bash binutils coreutils dash grep make mawk sed)
 	fi
 	say "downloading Linux $version and its headers into $PWD"
 
