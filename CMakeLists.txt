@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 cmake_minimum_required(VERSION 3.18)
-project(verbs-ext VERSION 1.1.0 LANGUAGES C CXX
+project(verbs-ext VERSION 1.2.0 LANGUAGES C CXX
   DESCRIPTION "Third-party extensions for libibverbs, and a registration cache on them")
 
 include(GNUInstallDirs)

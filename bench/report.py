@@ -126,8 +126,6 @@ def cost_rows(folder: Path, r: Results) -> Iterator[list[str]]:
     yield ratio("a hit behind the gate", r["hit-gated/ours"], "the bare ioctl", gate)
     yield ratio("a hit with the counter", r["hit-counter-1/ours"], "with no gate",
                 r["hit-counter-1/ungated"])
-    yield ratio("a hit on 64 KiB of shared memory", r["hit-shared-64k/ours"], "the bare ioctl",
-                gate)
     yield ratio("p99 of hits beside constant unmapping", r["p99/ours"], "quiet", r["p99/quiet"])
     yield ratio("the same behind the gate", r["p99-gated/ours"], "quiet", r["p99-gated/quiet"])
     for who, label in [("hit", "a hit"), ("put-elsewhere", "a put from another thread"),

@@ -3,10 +3,16 @@
 
 #include <semaphore.h>
 
+#include <chrono>
+#include <csignal>
 #include <functional>
 #include <system_error>
+#include <thread>
 
 #include <infiniband/verbs_ext_driver.h>
+
+#include "util/old_headers.hpp"
+#include "util/tasks.hpp"
 
 namespace vext {
 
@@ -23,23 +29,33 @@ public:
 	}
 	BackgroundThread(const BackgroundThread &) = delete;
 
-	// Waits, once, for the body to return. It does not wait for the thread to end, because on
-	// its way out a thread calls the program's allocator, whose lock the caller may hold.
+	// Waits, once, for the body to return, and then for the thread to leave the process, which
+	// unshare and setns depend on. That second wait is bounded: on its way out a thread calls
+	// the program's allocator, whose lock the caller may hold.
 	void wait()
 	{
+		using namespace std::chrono_literals;
 		while (sem_wait(&returned_)) {
 		}
+		const auto deadline = std::chrono::steady_clock::now() + 1s;
+		while (task_exists(id_) && std::chrono::steady_clock::now() < deadline)
+			std::this_thread::sleep_for(20us);
+		// The kernel frees the ID and unlinks the thread under a lock that this call takes.
+		sigset_t pending;
+		sigpending(&pending);
 	}
 
 private:
 	static void run(void *self)
 	{
 		auto &thread = *static_cast<BackgroundThread *>(self);
+		thread.id_ = gettid();
 		thread.body_();
 		sem_post(&thread.returned_);
 	}
 
 	const std::function<void()> body_;
+	pid_t id_ = 0;
 	sem_t returned_{};
 };
 

@@ -10,35 +10,15 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #include <atomic>
-#include <optional>
 
+#include "util/close_in_child.hpp"
 #include "util/fd.hpp"
 
 namespace vext {
 
-// Tells one open file from whatever may take its number.
-struct FileIdentity {
-	dev_t device = 0;
-	ino_t inode = 0;
-	// Several open files can have one inode, as all eventfds do. But each has its own number
-	// for the signal that O_ASYNC would send, and that means nothing while O_ASYNC is off.
-	int mark = 0;
-
-	static std::optional<FileIdentity> of(int fd)
-	{
-		struct stat status {};
-		if (fstat(fd, &status))
-			return {};
-		return FileIdentity{status.st_dev, status.st_ino, fcntl(fd, F_GETSIG)};
-	}
-
-	bool operator==(const FileIdentity &) const = default;
-};
-
-// Thread safe. It allocates nothing.
+// Thread safe. It does not call the allocator. A child of fork does not keep the descriptor.
 class KeptFd {
 public:
 	KeptFd() = default;
@@ -47,9 +27,15 @@ public:
 	{
 		number_ = other.number_.exchange(number_);
 		std::swap(identity_, other.identity_);
+		std::swap(in_child_, other.in_child_);
 		return *this;
 	}
-	~KeptFd() { close(); }
+	~KeptFd()
+	{
+		close();
+		if (in_child_)
+			CloseInChild::remove(*in_child_);
+	}
 
 	// Takes the result of a call that makes a descriptor. The number changes, which drops this
 	// process's record locks on the file, so take any afterwards. A file that others may have
@@ -68,6 +54,9 @@ public:
 		if (!identity)
 			return last_error();
 		KeptFd kept;
+		kept.in_child_ = CloseInChild::add(fd.get(), *identity);
+		if (!kept.in_child_)
+			return Error{ENOMEM};
 		kept.identity_ = *identity;
 		kept.number_ = fd.release();
 		return kept;
@@ -125,6 +114,7 @@ private:
 
 	mutable std::atomic<int> number_{-1};
 	FileIdentity identity_;
+	CloseInChild::Entry *in_child_ = nullptr;
 };
 
 // A flag that can be polled.

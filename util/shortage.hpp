@@ -1,23 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #pragma once
 
-#include <sys/mman.h>
-
 #include <infiniband/verbs.h>
 
-#include "util/old_headers.hpp"
-#include "util/range.hpp"
+#include "util/maps_file.hpp"
 
 namespace vext {
 
-// Whether the CPU can use these pages in the way that the access asks for. It assumes so where the
-// kernel cannot tell, before Linux 5.14.
-inline bool is_accessible(Range range, unsigned access)
+// Whether the kernel had no reason of its own to refuse to pin these pages. It touches none: a pin
+// that failed only in the device has left them all resident.
+inline bool could_be_pinned(Range range, unsigned access)
 {
-	constexpr unsigned writing = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND;
-	const int advice = access & writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-	const Range pages = range.pages();
-	return !madvise(pages.addr(), pages.length(), advice) || madvise(pages.addr(), 0, advice);
+	const bool writing = access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
+	const auto passes = [&](const MapsLine &mapping) {
+		if (!mapping.allows(writing ? 'w' : 'r'))
+			return false;
+		// Other shared mappings may be of a device, or of a file that tracks its dirty
+		// pages.
+		for (const char *memory : {"/dev/zero", "/dev/shm/", "/dev/hugepages/",
+					   "/memfd:", "/SYSV", "/anon_hugepage"})
+			if (mapping.name.starts_with(memory))
+				return true;
+		return !mapping.shared();
+	};
+	return is_resident(range.pages()) && all_mappings_in(range, passes).value_or(false);
 }
 
 inline bool is_plain_shortage(int error)
@@ -42,7 +48,7 @@ inline bool is_shortage(int error, ibv_context *device, Range range, unsigned ac
 	// Broadcom's bnxt_re reports a shortage as EIO, or as EFAULT just as it does bad memory.
 	constexpr uint32_t broadcom = 0x14e4;
 	return (!known || attr.vendor_id == broadcom) &&
-	       (error == EIO || is_accessible(range, access));
+	       (error == EIO || could_be_pinned(range, access));
 }
 
 } // namespace vext

@@ -7,6 +7,7 @@
 #include <bit>
 #include <new>
 
+#include "util/leak_roots.hpp"
 #include "util/mapping.hpp"
 
 namespace vext {
@@ -15,6 +16,14 @@ namespace vext {
 // the size of the last. One thread at a time may append, while others read.
 template <typename T> class Slab {
 public:
+	Slab() = default;
+	Slab(const Slab &) = delete;
+	~Slab()
+	{
+		for (size_t segment = 0; start_of(segment) < size(); segment++)
+			remove_leak_root(segments_[segment].range());
+	}
+
 	// Pairs with the release in append(): the places below this are mapped.
 	size_t size() const { return size_.load(std::memory_order_acquire); }
 
@@ -33,6 +42,7 @@ public:
 				Mapping::unlocked((first_size << segment) * sizeof(T) + padding);
 			if (!memory)
 				throw std::bad_alloc();
+			add_leak_root(memory->range());
 			segments_[segment] = std::move(*memory);
 		}
 		size_.store(index + 1, std::memory_order_release);

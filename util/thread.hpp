@@ -26,6 +26,26 @@ private:
 	sigset_t before_{};
 };
 
+// Keeps handlers from running on this thread for a scope, but for those of its own faults, which
+// would end the process if they were blocked. See mutex.hpp.
+class DeferSignals {
+public:
+	DeferSignals()
+	{
+		sigset_t most;
+		sigfillset(&most);
+		for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS})
+			sigdelset(&most, fault);
+		pthread_sigmask(SIG_BLOCK, &most, &before_);
+	}
+	~DeferSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+	DeferSignals(const DeferSignals &) = delete;
+	DeferSignals &operator=(const DeferSignals &) = delete;
+
+private:
+	sigset_t before_{};
+};
+
 // Puts off a cancellation of this thread: it would unwind through a C function, half way through.
 class NoCancel {
 public:

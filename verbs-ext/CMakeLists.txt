@@ -4,8 +4,8 @@ vext_publish_headers(infiniband verbs_ext.h verbs_ext_driver.h)
 add_library(ibverbs-ext SHARED
   driver.cpp elf_check.cpp last_error.cpp list.cpp load.cpp log.cpp lookup.cpp manifest.cpp
   message.cpp once.cpp plugin.cpp search.cpp
-  threads/census.cpp threads/exit_watch.cpp threads/launch.cpp threads/placement.cpp
-  threads/roster.cpp threads/start.cpp threads/tasks.cpp)
+  threads/census.cpp threads/exit_watch.cpp threads/launch.cpp threads/locks.cpp
+  threads/placement.cpp threads/roster.cpp threads/start.cpp ../util/tasks.cpp)
 vext_runtime_object(ibverbs-ext libibverbs-ext.map)
 set_target_properties(ibverbs-ext PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 target_compile_definitions(ibverbs-ext PRIVATE VEXT_PLUGIN_SUBDIR="${VEXT_PLUGIN_SUBDIR}")
@@ -19,6 +19,7 @@ install(TARGETS ibverbs-ext EXPORT ibverbs-ext-targets LIBRARY DESTINATION ${CMA
 install(DIRECTORY DESTINATION ${CMAKE_INSTALL_LIBDIR}/${VEXT_PLUGIN_SUBDIR})
 include(PkgConfigFile.cmake)
 
+vext_man_page(ibv_ext_count_locks.3)
 vext_man_page(ibv_ext_last_error.3
   ibv_ext_hold_error ibv_ext_log ibv_ext_log_enabled ibv_ext_note_error ibv_ext_set_error)
 vext_man_page(ibv_ext_start_thread.3)

@@ -130,10 +130,17 @@ enum ibv_ext_thread_flags {
 };
 
 /*
- * Runs body on a detached thread that blocks every signal, does not inherit the caller's CPUs or
- * scheduling policy, and does not keep the process alive. 0 or an errno value. Since 1.1.
+ * Runs body on a detached thread that blocks every signal, does not inherit the caller's CPUs,
+ * scheduling policy or working directory, and does not keep the process alive. 0 or an errno value.
+ * Since 1.1.
  */
 int ibv_ext_start_thread(const char *name, unsigned flags, void (*body)(void *), void *arg);
+
+/*
+ * Adds change to this thread's count of the extensions' locks that it holds, and returns the sum. A
+ * call that begins with a count above 0 comes from a signal handler, and must take none. Since 1.2.
+ */
+int ibv_ext_count_locks(int change);
 
 #ifdef __cplusplus
 }

@@ -19,23 +19,12 @@ configure_file(libvext-libfabric.pc.in libvext-libfabric.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libvext-libfabric.pc
   DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-# Programs ask for the version that shmat has in this architecture's libc.
-execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libc.so.6
-  OUTPUT_VARIABLE libc OUTPUT_STRIP_TRAILING_WHITESPACE)
-execute_process(COMMAND ${CMAKE_READELF} --wide --dyn-syms ${libc} OUTPUT_VARIABLE libc_symbols)
-if(NOT libc_symbols MATCHES " shmat@@(GLIBC_[0-9.]+)")
-  message(FATAL_ERROR "Cannot find the version of shmat in ${libc}")
-endif()
-set(SHMAT_VERSION ${CMAKE_MATCH_1})
-configure_file(preload/preload.map.in preload.map @ONLY)
-
-vext_add_preload(vext-libfabric-preload ${CMAKE_CURRENT_BINARY_DIR}/preload.map
+vext_add_preload(vext-libfabric-preload preload/preload.map
   preload/entry_points.cpp preload/library.cpp preload/protection.cpp preload/providers.cpp
-  preload/shmat.cpp settings.cpp)
+  settings.cpp)
 target_include_directories(vext-libfabric-preload SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS})
 target_compile_definitions(vext-libfabric-preload PRIVATE
-  VEXT_LIBFABRIC_SONAME="$<TARGET_SONAME_FILE_NAME:vext-libfabric>" SHMAT_VERSION="${SHMAT_VERSION}")
-target_link_libraries(vext-libfabric-preload PRIVATE ${CMAKE_DL_LIBS})
+  VEXT_LIBFABRIC_SONAME="$<TARGET_SONAME_FILE_NAME:vext-libfabric>")
 add_dependencies(vext-libfabric-preload vext-libfabric)
 
 vext_man_page(vext_libfabric_import.3 vext_libfabric_query)

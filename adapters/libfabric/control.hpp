@@ -21,8 +21,6 @@ struct Control {
 	// report is called, perhaps often and under libfabric's locks, when the monitor finds that
 	// it can let nothing be cached.
 	void (*on_failure)(void (*report)(const char *why));
-	// Says that pages change in a way that userfaultfd does not report.
-	void (*silent_change)();
 	// Null unless the monitor has run in this process.
 	const Counts *(*counts)();
 };

@@ -78,11 +78,14 @@ void Ledger::unsubscribe(Range range)
 
 bool Ledger::valid(Range range)
 {
-	const int news = ops().check(channel_.get());
+	const int error =
+		ops().confirm(channel_.get(), range.addr(), range.length(), UINT64_MAX, nullptr);
 	const std::lock_guard guard(lock_);
 	counts_.checked++;
 	turned_down_ = {};
-	if (news && (news != EAGAIN || !apply_events()))
+	// Pairs with the monitor's release.
+	if (error || (__atomic_load_n(channel_->generation, __ATOMIC_ACQUIRE) != applied_ &&
+		      !apply_events()))
 		return false;
 	const auto record = find(range);
 	if (!record || (*record)->list != &backing_)
@@ -90,17 +93,6 @@ bool Ledger::valid(Range range)
 	move_to_end(backing_, *record);
 	stats_.hits++;
 	return true;
-}
-
-void Ledger::silent_change()
-{
-	if (channel_->monitor != VEXT_MONITOR_USERFAULTFD)
-		return;
-	const std::lock_guard guard(lock_);
-	counts_.invalidated += backing_.size();
-	for (List *list : {&idle_, &backing_})
-		while (!list->empty())
-			end_oldest_watch(*list);
 }
 
 std::optional<Range> Ledger::first_condemned()
@@ -220,13 +212,16 @@ void Ledger::make_room()
 
 bool Ledger::apply_events()
 {
-	unreadable_ = !drain_events(ops(), channel_.get(), [this](const vext_mmu_event &event) {
+	auto generation = drain_events(ops(), channel_.get(), [this](const vext_mmu_event &event) {
 		const Place record =
 			*reinterpret_cast<Place *>(static_cast<uintptr_t>(event.cookie));
 		counts_.invalidated += record->list == &backing_;
 		retire(record);
 		stats_.invalidations++;
 	});
+	unreadable_ = !generation;
+	if (generation)
+		applied_ = *generation;
 	return !unreadable_;
 }
 

@@ -36,9 +36,6 @@ public:
 	void unsubscribe(Range range);
 	bool valid(Range range);
 
-	// Ends every watch if the monitor is userfaultfd, which has missed a change.
-	void silent_change();
-
 	// A range whose entries libfabric must be told to drop. It stays first until dropped().
 	std::optional<Range> first_condemned();
 	void dropped();
@@ -95,6 +92,7 @@ private:
 	List spent_;		  // not watched, with no entry, and waiting to be freed
 	Range turned_down_;	  // by the last subscribe, unless another call has come since
 	bool unreadable_ = false; // the last attempt to read events failed
+	uint64_t applied_ = 0;	  // the generation whose events have been applied
 	vext_libfabric_stats stats_{};
 };
 

@@ -133,6 +133,7 @@ void stop(fid_mem_monitor *)
 int subscribe(fid_mem_monitor *, const void *addr, size_t length)
 {
 	const NoCancel no_cancel;
+	const DeferSignals defer_signals;
 	Ledger *ledger = current_ledger();
 	const int error = ledger ? ledger->subscribe(Range::of(addr, length)) : FI_ENOSYS;
 	if (error == EDEADLK)
@@ -154,14 +155,21 @@ bool valid(fid_mem_monitor *, const void *addr, size_t length)
 
 fi_ops_mem_monitor callbacks{sizeof(callbacks), start, stop, subscribe, unsubscribe, valid};
 
+// Waits for our thread are bounded, as a signal handler may fork or exit while its own thread has
+// the lock of libfabric's that ours is waiting for.
+auto in_a_second()
+{
+	return std::chrono::system_clock::now() + std::chrono::seconds(1);
+}
+
 // A child must not inherit libfabric's lock from our thread, which the program knows nothing of.
 thread_local Process *held_for_fork = nullptr;
 
 void before_fork()
 {
-	held_for_fork = PerProcess<Process>::peek();
-	if (held_for_fork)
-		held_for_fork->notify_lock.lock();
+	Process *process = PerProcess<Process>::peek();
+	held_for_fork =
+		process && process->notify_lock.try_lock_until(in_a_second()) ? process : nullptr;
 }
 
 void after_fork_in_parent()
@@ -175,9 +183,7 @@ void after_fork_in_parent()
 {
 	if (Process *process = PerProcess<Process>::peek()) {
 		process->exiting = true;
-		// Bounded, as a signal handler may call exit while its thread has libfabric's lock.
-		const std::unique_lock wait(process->notify_lock, std::chrono::system_clock::now() +
-									  std::chrono::seconds(1));
+		const std::unique_lock wait(process->notify_lock, in_a_second());
 	}
 	// libfabric wants it closed by then, but would crash if a domain went on using it.
 	if (!started && imported.exchange(false))
@@ -250,17 +256,6 @@ int import_once()
 	return 0;
 }
 
-void silent_change()
-{
-	Process *process = PerProcess<Process>::peek();
-	if (!process)
-		return;
-	const NoCancel no_cancel;
-	const std::lock_guard guard(process->running_lock);
-	if (process->running)
-		process->running->ledger->silent_change();
-}
-
 const Counts *counts()
 {
 	const Process *process = PerProcess<Process>::peek();
@@ -268,8 +263,7 @@ const Counts *counts()
 }
 
 constexpr Control control{sizeof(control), [] { turned_off = true; },
-			  [](void (*report)(const char *)) { failure_handler = report; },
-			  silent_change, counts};
+			  [](void (*report)(const char *)) { failure_handler = report; }, counts};
 
 } // namespace
 } // namespace vext::fabric

@@ -85,7 +85,7 @@ void Adapter::remove_all(ibv_context *context)
 bool Adapter::dissolve_all(ibv_context *context)
 {
 	return visit_each([&](ibv_pd *, Domain &domain) {
-		return domain.context() != context || domain.dissolve();
+		return (context && domain.context() != context) || domain.dissolve();
 	});
 }
 

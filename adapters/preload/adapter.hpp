@@ -24,7 +24,7 @@ public:
 	void remove_all(ibv_context *context);
 
 	// These give false if an idle MR is still being deregistered, as a domain's calls do.
-	bool dissolve_all(ibv_context *context);
+	bool dissolve_all(ibv_context *context); // null: of every device
 	// Those that an imported PD may stand for.
 	bool dissolve_originals(const ibv_pd &imported);
 	bool release_idle();
@@ -37,7 +37,8 @@ public:
 	bool may_have_room();
 
 	Report &report() { return shared_.report; }
-	WideMrs &wide() { return shared_.wide; }
+	Protections &protections() { return shared_.protections; }
+	bool has_caches() const { return shared_.caches; }
 
 private:
 	// Calls visit for each domain, with no lock held, and says whether all calls gave true.

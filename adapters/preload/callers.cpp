@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "next.hpp"
+#include "util/thread.hpp"
 
 namespace vext::preload {
 namespace {
@@ -65,6 +66,7 @@ bool Callers::is_linked(const void *code)
 		if (const auto found = known_.find(code); found != known_.end())
 			return found->second;
 	}
+	const DeferSignals defer_signals;
 	Search search{reinterpret_cast<uintptr_t>(code)};
 	dl_iterate_phdr(visit, &search);
 	// Outside the lock, as an allocator on another thread may be registering.

@@ -7,9 +7,10 @@
 
 #include "adapters/common/run.hpp"
 #include "forks.hpp"
-#include "huge_pages.hpp"
 #include "inside.hpp"
 #include "next.hpp"
+#include "settings.hpp"
+#include "spans.hpp"
 
 namespace vext::preload {
 namespace {
@@ -41,6 +42,15 @@ bool Domain::resembles(const ibv_pd &pd) const
 	return pd.handle == kernel_handle_ && pd.context->device == device_;
 }
 
+int deregister(ibv_mr *mr)
+{
+	Span span(mr);
+	const int error = next().dereg_mr(mr);
+	if (!error)
+		span.forget();
+	return error;
+}
+
 ibv_mr *Domain::reg(void *self, ibv_pd *pd, const vext_mr_request *request, void **context)
 {
 	return pointer_call([&]() -> Result<ibv_mr *> {
@@ -50,9 +60,12 @@ ibv_mr *Domain::reg(void *self, ibv_pd *pd, const vext_mr_request *request, void
 				      reinterpret_cast<uintptr_t>(request->addr), request->access);
 		if (!mr)
 			return last_error();
+		if (!Span(mr).set(range_of(*request))) {
+			next().dereg_mr(mr);
+			return Error{ENOMEM};
+		}
 		static_cast<Domain *>(self)->shared_.report.made.count();
 		loan->mr = mr;
-		loan->huge = has_huge_pages(range_of(*request));
 		*context = loan.release();
 		return mr;
 	});
@@ -63,7 +76,7 @@ int Domain::dereg(void *self, ibv_mr *, void *context)
 	const Inside inside;
 	auto *loan = static_cast<Loan *>(context);
 	const bool was_idle = std::exchange(loan->idle, false);
-	const int error = loan->mr ? next().dereg_mr(loan->mr) : 0;
+	const int error = loan->mr ? deregister(loan->mr) : 0;
 	// After an error the cache tries again.
 	if (!error)
 		delete loan;
@@ -74,6 +87,7 @@ int Domain::dereg(void *self, ibv_mr *, void *context)
 
 void Domain::open()
 {
+	const DeferSignals defer_signals;
 	const std::unique_lock opening(shared_.opening, std::try_to_lock);
 	const std::unique_lock life(life_, std::try_to_lock);
 	if (!opening || !life || cache_ || refused_)
@@ -86,13 +100,15 @@ void Domain::open()
 		return;
 	}
 	const vext_mr_registrar registrar{sizeof(registrar), reg, dereg, this};
-	const unsigned flags =
-		VEXT_MR_CACHE_FLUSH_ON_FORK | (device_ ? VEXT_MR_CACHE_ON_DEVICE : 0);
+	const unsigned flags = VEXT_MR_CACHE_FLUSH_ON_FORK |
+			       (device_ ? VEXT_MR_CACHE_ON_DEVICE : 0) |
+			       (caches_remote() ? VEXT_MR_CACHE_KEEP_KEYS : 0);
 	const vext_mr_cache_attr attr{.size = sizeof(attr),
 				      .flags = flags,
 				      .name = "vext-preload",
 				      .registrar = &registrar};
 	ops_ = shared_.cache_ops();
+	protections_seen_ = shared_.protections.count();
 	cache_ = ops_->open(pd_, &attr);
 	if (cache_ && !Forks::start_counting())
 		ops_->close(std::exchange(cache_, nullptr));
@@ -123,6 +139,9 @@ ibv_mr *Domain::lend(Range range, unsigned access)
 	if (!life || !cache_)
 		return nullptr;
 
+	shared_.protections.catch_up(protections_seen_, [this](Range changed) {
+		ops_->invalidate(cache_, changed.addr(), changed.length());
+	});
 	// Tight, so that a first MR is in every way what libibverbs would have given.
 	const vext_mr *handle = ops_->get(cache_, range.addr(), range.length(), access,
 					  VEXT_MR_EXCLUSIVE | VEXT_MR_TIGHT);
@@ -153,10 +172,9 @@ bool Domain::take_back(ibv_mr *mr, bool nested)
 		return false;
 	}
 	// A child may have deregistered its copy of the MR. With another key, ours was deregistered
-	// behind our back and this one has its address. Huge pages come from a small pool, from
-	// which the program, or another, may want them again the moment that they are unmapped.
+	// behind our back and this one has its address.
 	const uint64_t forks = loan.forks;
-	if (Forks::any_since(forks) || loan.handle->lkey != mr->lkey || loan.huge) {
+	if (Forks::any_since(forks) || loan.handle->lkey != mr->lkey) {
 		disown(loan);
 		revoke_disowned(guard);
 		return false;
@@ -179,13 +197,11 @@ void Domain::disown(Loan &loan)
 {
 	loans_.erase(loans_.iterator_to(loan));
 	disowned_.push_front(loan);
-	ibv_mr *mr = std::exchange(loan.mr, nullptr);
-	if (loan.handle->lkey == mr->lkey && range_of(*mr) != range_of(*loan.handle))
-		shared_.wide.add(mr, loan.note);
+	loan.mr = nullptr;
 }
 
 // Has the cache forget them. Needs life_; drops the lock.
-void Domain::revoke_disowned(std::unique_lock<std::mutex> &guard)
+void Domain::revoke_disowned(std::unique_lock<Mutex> &guard)
 {
 	auto loans = std::move(disowned_);
 	guard.unlock();

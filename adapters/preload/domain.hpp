@@ -11,16 +11,15 @@
 #include <boost/intrusive/slist.hpp>
 
 #include "shared.hpp"
+#include "util/mutex.hpp"
 #include "util/range.hpp"
 
 namespace vext::preload {
 
 constexpr unsigned local_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING;
 
-inline Range everything()
-{
-	return {1, -page_size()};
-}
+// The real ibv_dereg_mr.
+int deregister(ibv_mr *mr);
 
 class Domain {
 public:
@@ -45,8 +44,8 @@ public:
 	// Has the reaper deregister the idle MRs that touch the range. This thread frees nothing.
 	void evict(Range range);
 
-	// The next two wait for no other thread. They give false if one is in their way, or is
-	// still deregistering an idle MR, and can then be called again.
+	// The next two wait for no other thread for long. They give false if one is in their way,
+	// or is still deregistering an idle MR, and can then be called again.
 
 	// Deregisters the idle MRs. Those that are lent will not be kept.
 	bool release_idle();
@@ -61,8 +60,6 @@ private:
 		const vext_mr *handle = nullptr; // null until it is first lent
 		uint64_t forks = 0;		 // when it was lent
 		bool idle = false;		 // it counts in idle_
-		bool huge = false;
-		WideMrs::Note note = WideMrs::blank_note();
 	};
 	struct MrOf {
 		using type = const ibv_mr *;
@@ -74,7 +71,7 @@ private:
 
 	void open();
 	void disown(Loan &loan);
-	void revoke_disowned(std::unique_lock<std::mutex> &guard);
+	void revoke_disowned(std::unique_lock<Mutex> &guard);
 
 	Shared &shared_;
 	ibv_pd *const pd_;
@@ -89,9 +86,10 @@ private:
 	vext_mr_cache *cache_ = nullptr;
 	bool refused_ = false;
 	std::atomic<size_t> idle_{0}; // MRs that the program has deregistered, and we have not
+	std::atomic<uint64_t> protections_seen_{0};
 
 	// Guards the loans. Nothing allocates or calls the cache under it.
-	std::mutex lock_;
+	Mutex lock_;
 	boost::intrusive::set<Loan, boost::intrusive::key_of_value<MrOf>> loans_;
 	// Their MRs are the program's, but their handles are still held.
 	boost::intrusive::slist<Loan> disowned_;

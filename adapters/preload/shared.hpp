@@ -4,58 +4,21 @@
 
 #include <atomic>
 #include <mutex>
-#include <set>
-#include <utility>
 
 #include <infiniband/vext_mr_cache.h>
 
 #include "adapters/common/run.hpp"
+#include "protections.hpp"
 #include "report.hpp"
 
 namespace vext::preload {
-
-// MRs that have become the program's own, and that cover more than their addr and length say.
-// It neither allocates nor frees: each comes with a note of its own.
-class WideMrs {
-public:
-	using Note = std::set<const ibv_mr *>::node_type;
-
-	static Note blank_note()
-	{
-		std::set<const ibv_mr *> one{nullptr};
-		return one.extract(one.begin());
-	}
-
-	// Leaves the note if the MR is known already.
-	void add(const ibv_mr *mr, Note &note) noexcept
-	{
-		note.value() = mr;
-		const std::lock_guard guard(lock_);
-		any_ = true;
-		note = all_.insert(std::move(note)).node;
-	}
-
-	// Empty if it was not among them.
-	Note remove(const ibv_mr *mr) noexcept
-	{
-		if (!any_)
-			return {};
-		const std::lock_guard guard(lock_);
-		return all_.extract(mr);
-	}
-
-private:
-	std::atomic<bool> any_{false};
-	std::mutex lock_; // may be taken with a domain's
-	std::set<const ibv_mr *> all_;
-};
 
 struct Shared {
 	// Null if there is no cache to be had.
 	const vext_mr_cache_ops *cache_ops();
 
 	Report report;
-	WideMrs wide;
+	Protections protections;
 	// Held to open or close a cache, which allocates under a lock of the cache's. A thread that
 	// cannot have it goes without, as it may hold the allocator's lock.
 	std::mutex opening;
@@ -72,7 +35,7 @@ inline const vext_mr_cache_ops *Shared::cache_ops()
 		return ops_;
 	const auto *found =
 		static_cast<const vext_mr_cache_ops *>(ibv_get_ext_op(nullptr, VEXT_MR_CACHE_OPS));
-	if (found && IBV_EXT_HAS_OP(found, evict))
+	if (found)
 		ops_ = found;
 	else
 		missing_ = true;

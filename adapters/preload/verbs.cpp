@@ -1,55 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The verbs that we stand in for. Whatever goes wrong on our side, the call goes on to libibverbs,
 // so every error that the program sees is libibverbs' own.
-#include <thread>
-
-#include "adapter.hpp"
-#include "inside.hpp"
-#include "migration.h"
 #include "next.hpp"
+#include "ours.hpp"
 #include "settings.hpp"
-#include "util/per_process.hpp"
+#include "spans.hpp"
 #include "util/shortage.hpp"
-#include "util/thread.hpp"
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
 namespace vext::preload {
 namespace {
-
-// Runs our part of a verb, and keeps errno. False if body says so or fails.
-template <typename Body> bool ours(Body &&body)
-{
-	const NoCancel no_cancel;
-	const KeepErrno keep_errno;
-	const Inside inside;
-	bool result = false;
-	int_call([&] {
-		result = body(PerProcess<Adapter>::get());
-		return 0;
-	});
-	return result;
-}
-
-// Releases idle MRs and then makes a call that they would be in the way of, which says whether they
-// still may be. The reaper may be in the middle of deregistering one. It is not waited for, since
-// it may need an allocator's lock that this thread holds. Instead the call is tried again for a
-// while.
-template <typename Release, typename Call>
-void after_releasing(Release &&release, Call &&was_blocked)
-{
-	const int saved = errno;
-	for (int tries = 0; tries < 2000; tries++) {
-		const bool some_left = ours([&](Adapter &adapter) { return !release(adapter); });
-		errno = saved;
-		if (!was_blocked() || !some_left)
-			return;
-		const NoCancel no_cancel;
-		const KeepErrno keep_errno;
-		std::this_thread::sleep_for(std::chrono::milliseconds(1));
-	}
-}
 
 // Makes a call that needs pinned memory or the device's resources, and that says whether it lacked
 // them. Without us, what is idle would not be taking any.
@@ -78,10 +40,14 @@ ibv_mr *pass_through(ibv_pd *pd, Range range, unsigned access, Register &&real)
 	with_room([&] {
 		// One of libibverbs' registration calls may make another.
 		const Inside inside;
+		const DeferSignals defer_signals;
 		mr = real();
 		return !mr && is_shortage(errno, pd->context, range, access);
 	});
-	if (mr && !Inside::now)
+	// One of ours may have had its address, and been deregistered behind our back.
+	if (mr)
+		Span(mr).forget();
+	if (mr && !Inside::now && adapter::options().stats)
 		ours([](Adapter &adapter) {
 			adapter.report().asked.count();
 			adapter.report().passed.count();
@@ -96,7 +62,7 @@ ibv_mr *reg(ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned acces
 {
 	ibv_mr *mr = nullptr;
 	if (!Inside::now && iova == reinterpret_cast<uintptr_t>(addr))
-		ours([&](Adapter &adapter) {
+		ours_quickly([&](Adapter &adapter) {
 			mr = adapter.lend(pd, addr, length, access, caller);
 			if (mr)
 				adapter.report().asked.count();
@@ -117,25 +83,24 @@ ibv_mr *reg_if_present(Function *real, ibv_pd *pd, Arguments... arguments)
 	return nullptr;
 }
 
-// Makes an MR the program's own. It has a note if it covers more than it says.
-WideMrs::Note give_away(ibv_mr *mr)
+// Makes an MR the program's own.
+void give_away(ibv_mr *mr)
 {
-	WideMrs::Note wide;
 	ours([&](Adapter &adapter) {
 		if (const auto domain = adapter.find(mr->pd))
 			domain->give_away(mr);
-		wide = adapter.wide().remove(mr);
 		return true;
 	});
-	return wide;
 }
 
-void note_wide(const ibv_mr *mr, WideMrs::Note &note)
+// Null too if this thread is inside the adapter, as when a signal handler has called exit. The call
+// that it has interrupted is still using the cache.
+std::shared_ptr<Domain> domain_to_end(ibv_pd *pd)
 {
-	ours([&](Adapter &adapter) {
-		adapter.wide().add(mr, note);
-		return true;
-	});
+	std::shared_ptr<Domain> domain;
+	if (!Inside::now)
+		ours([&](Adapter &adapter) { return bool(domain = adapter.find(pd)); });
+	return domain;
 }
 
 // Before the program can change its environment.
@@ -201,25 +166,21 @@ ibv_mr *vext_reg_buf_mr(ibv_pd *pd, void *buf, void *addr, size_t length, int ac
 int ibv_dereg_mr(ibv_mr *mr)
 {
 	const bool nested = Inside::now;
-	WideMrs::Note wide;
-	const bool kept = ours([&](Adapter &adapter) {
-		const auto domain = adapter.find(mr->pd);
-		if (domain && domain->take_back(mr, nested))
-			return true;
-		wide = adapter.wide().remove(mr);
-		return false;
-	});
-	const int result = kept ? 0 : next().dereg_mr(mr);
-	if (result && wide)
-		note_wide(mr, wide);
-	return result;
+	if (ours_quickly([&](Adapter &adapter) {
+		    const auto domain = adapter.find(mr->pd);
+		    return domain && domain->take_back(mr, nested);
+	    }))
+		return 0;
+	const DeferSignals defer_signals;
+	return deregister(mr);
 }
 
 int ibv_rereg_mr(ibv_mr *mr, int flags, ibv_pd *pd, void *addr, size_t length, int access)
 {
-	WideMrs::Note wide = give_away(mr);
+	give_away(mr);
+	Span span(mr);
 	// A peer must not get more bytes than the program registered.
-	if (wide && flags & IBV_REREG_MR_CHANGE_ACCESS &&
+	if (span.is_wider_than_shown() && flags & IBV_REREG_MR_CHANGE_ACCESS &&
 	    static_cast<unsigned>(access) & ~local_access &&
 	    !(flags & IBV_REREG_MR_CHANGE_TRANSLATION)) {
 		flags |= IBV_REREG_MR_CHANGE_TRANSLATION;
@@ -227,21 +188,22 @@ int ibv_rereg_mr(ibv_mr *mr, int flags, ibv_pd *pd, void *addr, size_t length, i
 		length = mr->length;
 	}
 	const int result = next().rereg_mr(mr, flags, pd, addr, length, access);
-	if (wide && (result || !(flags & IBV_REREG_MR_CHANGE_TRANSLATION)))
-		note_wide(mr, wide);
+	if (!result && flags & IBV_REREG_MR_CHANGE_TRANSLATION)
+		span.forget();
 	return result;
 }
 
 void ibv_unimport_mr(ibv_mr *mr)
 {
 	give_away(mr);
+	Span(mr).forget();
 	next().unimport_mr(mr);
 }
 
 ibv_pd *ibv_alloc_pd(ibv_context *context)
 {
 	ibv_pd *pd = next().alloc_pd(context);
-	if (pd)
+	if (pd && !Inside::now)
 		ours([&](Adapter &adapter) {
 			adapter.add(pd);
 			return true;
@@ -252,13 +214,12 @@ ibv_pd *ibv_alloc_pd(ibv_context *context)
 // Whether live MRs make it fail is for libibverbs to say: a provider may hold some of its own.
 int ibv_dealloc_pd(ibv_pd *pd)
 {
-	std::shared_ptr<Domain> domain;
-	ours([&](Adapter &adapter) { return bool(domain = adapter.find(pd)); });
+	const auto domain = domain_to_end(pd);
 	int result = 0;
 	const auto is_busy = [&] { return (result = next().dealloc_pd(pd)) == EBUSY; };
 	if (domain)
 		after_releasing([&](Adapter &) { return domain->dissolve(); }, is_busy);
-	else if (is_busy())
+	else if (is_busy() && !Inside::now)
 		after_releasing([&](Adapter &adapter) { return adapter.dissolve_originals(*pd); },
 				is_busy);
 	if (!result && domain)
@@ -270,12 +231,13 @@ int ibv_dealloc_pd(ibv_pd *pd)
 }
 
 // The next two free what a deregistration under way still uses, and cannot fail in its place. So
-// they give it time to end.
+// they give it time to end. From a signal handler that is ending the process they free nothing.
 
 void ibv_unimport_pd(ibv_pd *pd)
 {
-	std::shared_ptr<Domain> domain;
-	if (ours([&](Adapter &adapter) { return bool(domain = adapter.find(pd)); })) {
+	if (Inside::now)
+		return;
+	if (const auto domain = domain_to_end(pd)) {
 		after_releasing([&](Adapter &) { return domain->dissolve(); }, [] { return true; });
 		ours([&](Adapter &adapter) {
 			adapter.remove(pd, *domain);
@@ -287,6 +249,8 @@ void ibv_unimport_pd(ibv_pd *pd)
 
 int ibv_close_device(ibv_context *context)
 {
+	if (Inside::now)
+		return 0;
 	after_releasing([&](Adapter &adapter) { return adapter.dissolve_all(context); },
 			[] { return true; });
 	ours([&](Adapter &adapter) {
@@ -318,14 +282,4 @@ ibv_qp *ibv_create_qp(ibv_pd *pd, ibv_qp_init_attr *attr)
 ibv_srq *ibv_create_srq(ibv_pd *pd, ibv_srq_init_attr *attr)
 {
 	return create_queue([&] { return next().create_srq(pd, attr); });
-}
-
-void vext_preload_unpin(void *addr, size_t length)
-{
-	auto range = addr ? Range::checked(addr, length) : everything();
-	if (range && !Inside::now && PerProcess<Adapter>::peek())
-		ours([&](Adapter &adapter) {
-			adapter.evict(*range);
-			return true;
-		});
 }

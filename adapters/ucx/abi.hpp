@@ -61,10 +61,11 @@ struct LateParams {
 constexpr size_t page_table_within = 192;
 
 // ucs_rcache_get has three arguments after the length in the early layout, and four in the late.
-// They are passed on unread.
+// The last of them is where to store the region.
 using Get = Status(Rcache *cache, void *addr, size_t length, uintptr_t, uintptr_t, uintptr_t,
 		   uintptr_t);
 using Create = Status(const void *params, const char *name, void *stats, Rcache **cache);
+using Put = void(Rcache *cache, Region *region);
 using Destroy = void(Rcache *cache);
 using Lookup = Region *(const void *page_table, uintptr_t address);
 using EventHandler = void(int event, UnmapEvent *details, void *arg);

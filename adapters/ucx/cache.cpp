@@ -2,7 +2,7 @@
 #include "cache.hpp"
 
 #include "adapters/common/run.hpp"
-#include "util/shortage.hpp"
+#include "util/old_headers.hpp"
 #include "util/thread.hpp"
 
 namespace vext::ucx {
@@ -18,6 +18,13 @@ bool is_named_as_foreign(std::string_view name)
 		if (name.starts_with(start))
 			return true;
 	return false;
+}
+
+// It assumes so where the kernel cannot tell, before Linux 5.14.
+bool cpu_can_read(Range pages)
+{
+	return !syscall(SYS_madvise, pages.start, pages.length(), MADV_POPULATE_READ) ||
+	       syscall(SYS_madvise, pages.start, 0L, MADV_POPULATE_READ);
 }
 
 Status turn_off(Process &process, std::string_view why)
@@ -124,24 +131,44 @@ void Cache::destroy()
 		delete this;
 }
 
+// Only a region that UCX has found is probed, as a probe of other memory could map its pages.
 Status Cache::get(void *addr, size_t length, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)
 {
-	// When nobody can tell whether what the cache has is still true, it must register afresh.
-	const bool ours = !inherited();
-	if (!ours || !watcher_->settle()) [[unlikely]]
-		library_.invalidate(Range::of(addr, std::max<size_t>(length, 1)));
-	const uint64_t told = ours ? watcher_->catch_up() : 0;
+	const Range bytes = Range::of(addr, length),
+		    some = Range::of(addr, std::max<size_t>(length, 1));
 	if (counting_)
 		process_.counts.checked++;
-
+	// A round fails if any watch fires during it, so few are ever needed.
+	bool can_tell = !inherited();
+	for (int round = 0; can_tell && round < 3; round++) {
+		Get call;
+		if (const Status status = get_once(call, bytes, {a, b, c, d});
+		    status != ok || call.registered)
+			return status;
+		Region *found = *reinterpret_cast<Region **>(layout_ == UcxLayout::early ? c : d);
+		const Trailer &trailer = trailer_of(*found);
+		can_tell = trailer.record && watcher_->confirm(some);
+		if (trailer.gpu_memory || (can_tell && watcher_->generation() == call.told))
+			return ok;
+		library_.put(rcache_, found);
+	}
+	// When nobody can tell whether what the cache has is still true, it must register afresh.
+	library_.invalidate(some);
 	Get call;
+	return get_once(call, bytes, {a, b, c, d});
+}
+
+Status Cache::get_once(Get &call, Range bytes, const std::array<uintptr_t, 4> &rest)
+{
+	call.told = inherited() ? 0 : watcher_->catch_up();
 	Get *outer = std::exchange(current_get_, &call);
-	const Status status = library_.get(rcache_, addr, length, a, b, c, d);
+	const Status status = library_.get(rcache_, bytes.addr(), bytes.length(), rest[0], rest[1],
+					   rest[2], rest[3]);
 	current_get_ = outer;
 
 	// UCX may only queue what it is told, but a get empties that queue.
-	if (applied_.load(std::memory_order_relaxed) != told)
-		applied_.store(told, std::memory_order_release);
+	if (applied_.load(std::memory_order_relaxed) != call.told)
+		applied_.store(call.told, std::memory_order_release);
 	while (Watcher::Record *record = call.retired) {
 		call.retired = record->next_retired;
 		watcher_->unwatch(*record);
@@ -159,7 +186,8 @@ bool Cache::may_use(const Region &region) const
 	if (counting_)
 		process_.counts.checked++;
 	// The load pairs with the release in get().
-	return !inherited() && watcher_->settle() &&
+	return !inherited() && trailer_of(region).record &&
+	       watcher_->confirm({region.start, region.end}) &&
 	       watcher_->generation() == applied_.load(std::memory_order_acquire);
 }
 
@@ -180,6 +208,9 @@ bool Cache::is_gpu_memory(Range range, const void *arg) const
 void Cache::before_pin(Region &region, const void *arg)
 {
 	const NoCancel no_cancel;
+	const DeferSignals defer_signals;
+	if (current_get_)
+		current_get_->registered = true;
 	const Range range{region.start, region.end};
 	Trailer &trailer = trailer_of(region);
 	process_.counts.registered++;
@@ -189,7 +220,8 @@ void Cache::before_pin(Region &region, const void *arg)
 	vext_mmu_refusal refusal{};
 	trailer.record = watcher_->watch(library_, range, refusal);
 	// UCX may know of no GPU memory, if its record of allocations is turned off.
-	trailer.gpu_memory = refusal == VEXT_MMU_REFUSED_DEVICE_MEMORY && !is_accessible(range, 0);
+	trailer.gpu_memory =
+		refusal == VEXT_MMU_REFUSED_DEVICE_MEMORY && !cpu_can_read(range.pages());
 	if (trailer.record || trailer.gpu_memory)
 		return;
 	// The cache is locked, so UCX queues this, and no later look-up finds the region.

@@ -68,6 +68,8 @@ private:
 	// A call of get() that this thread is inside.
 	struct Get {
 		Watcher::Record *retired = nullptr;
+		uint64_t told = 0;	 // the generation that UCX had been told of at its start
+		bool registered = false; // it is a miss
 	};
 
 	struct Slot {
@@ -79,6 +81,7 @@ private:
 
 	template <typename Params>
 	Status wrap(Params params, const char *name, void *stats, std::string &why_not);
+	Status get_once(Get &call, Range bytes, const std::array<uintptr_t, 4> &rest);
 	bool enlist();
 	bool inherited() const { return &process_ != PerProcess<Process>::peek(); }
 	Trailer &trailer_of(const Region &region) const;

@@ -63,6 +63,7 @@ const Library &Library::find(const void *caller)
 	bind(library->create, "ucs_rcache_create");
 	bind(library->destroy, "ucs_rcache_destroy");
 	bind(library->get, "ucs_rcache_get");
+	bind(library->put, "ucs_rcache_region_put");
 	bind(library->lookup, "ucs_pgtable_lookup");
 	bind(library->vm_munmap, "ucm_vm_munmap");
 	bind(library->set_handler, "ucm_set_event_handler");
@@ -103,8 +104,8 @@ const adapter::UcxVersion *Library::version(const void *caller, std::string &why
 	get_version(&major, &minor, &patch);
 	const std::string number = std::to_string(major) + "." + std::to_string(minor);
 	const adapter::UcxVersion *known = adapter::find_ucx_version(major, minor);
-	const bool whole =
-		vm_munmap && set_handler && unset_handler && memtype_cache_ && memtype_lookup_;
+	const bool whole = put && vm_munmap && set_handler && unset_handler && memtype_cache_ &&
+			   memtype_lookup_;
 	if (!known || !whole)
 		why_not = "UCX " + number +
 			  (known ? " lacks a function" : " is not a version that we have verified");

@@ -48,6 +48,7 @@ public:
 	Create *create = nullptr;
 	Destroy *destroy = nullptr;
 	Get *get = nullptr;
+	Put *put = nullptr;
 	Lookup *lookup = nullptr;
 	void (*vm_munmap)(void *addr, size_t length) = nullptr;
 	Status (*set_handler)(int events, int priority, EventHandler *handler, void *arg) = nullptr;

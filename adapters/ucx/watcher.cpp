@@ -36,6 +36,7 @@ Watcher::Record::~Record()
 uint64_t Watcher::drain()
 {
 	const NoCancel no_cancel;
+	const DeferSignals defer_signals;
 	const std::lock_guard guard(drain_lock_);
 	auto generation = drain_events(ops_, channel_, [this](const vext_mmu_event &event) {
 		Record &record = *reinterpret_cast<Record *>(static_cast<uintptr_t>(event.cookie));
@@ -84,7 +85,7 @@ void Watcher::seal(Record &record, bool pinned)
 		const std::array done{std::exchange(awaiting_pin_, pinned ? nullptr : &record),
 				      pinned ? &record : nullptr};
 		for (size_t i = 0; i < done.size(); i++) {
-			if (done[i] && IBV_EXT_HAS_OP(&ops_, seal))
+			if (done[i])
 				ops_.seal(channel_, done[i]->watch);
 			if (done[i] && std::exchange(done[i]->kept_from_children, false))
 				for_children[i] = done[i]->range();
@@ -106,6 +107,7 @@ bool Watcher::retire(Record &record)
 
 void Watcher::unwatch(Record &record)
 {
+	const DeferSignals defer_signals;
 	const std::unique_ptr<Record> freed_after_unlock(&record);
 	// Unwatching drops an unread event, which may concern a region that this one was merged
 	// into.

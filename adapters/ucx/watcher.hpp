@@ -39,11 +39,12 @@ public:
 	~Watcher() { ops_.destroy_channel(channel_); }
 	Watcher(const Watcher &) = delete;
 
-	// Whether every change that has taken effect shows in the generation. Under userfaultfd
-	// this is the gate.
-	bool settle() const
+	// Whether every change of these watched bytes that has taken effect shows in the
+	// generation. Under userfaultfd this is the probe.
+	bool confirm(Range bytes) const
 	{
-		return !(channel_->flags & VEXT_MMU_CHANNEL_NEEDS_SETTLE) || !ops_.settle(channel_);
+		return !(channel_->flags & VEXT_MMU_CHANNEL_NEEDS_SETTLE) ||
+		       !ops_.confirm(channel_, bytes.addr(), bytes.length(), UINT64_MAX, nullptr);
 	}
 
 	// Pairs with the monitor's release.

@@ -7,6 +7,7 @@ vext_add_provider(vext-mmu-notify
   monitors/monitor.cpp
   monitors/none.cpp
   monitors/ummunotify.cpp
+  monitors/userfaultfd/discards.cpp
   monitors/userfaultfd/followed_mappings.cpp
   monitors/userfaultfd/gpu_hmm.cpp
   monitors/userfaultfd/mapping_bounds.cpp
@@ -17,13 +18,14 @@ vext_add_provider(vext-mmu-notify
   monitors/userfaultfd/reader_link.cpp
   monitors/userfaultfd/self_test.cpp
   monitors/userfaultfd/userfaultfd.cpp
-  provider.cpp)
+  provider.cpp
+  ../../util/tasks.cpp)
 target_include_directories(vext-mmu-notify PRIVATE .)
 
 vext_man_page(vext_mmu_notify.7)
 vext_man_page(vext_mmu_notify_create_channel.3
   vext_mmu_notify_destroy_channel vext_mmu_notify_monitor_name vext_mmu_notify_probe_monitor)
 vext_man_page(vext_mmu_notify_read_events.3
-  vext_mmu_notify_check vext_mmu_notify_settle vext_mmu_notify_settle_within)
+  vext_mmu_notify_check vext_mmu_notify_confirm vext_mmu_notify_settle vext_mmu_notify_settle_within)
 vext_man_page(vext_mmu_notify_watch.3 vext_mmu_notify_dereg_mr vext_mmu_notify_refusal_name
   vext_mmu_notify_reg_mr vext_mmu_notify_seal vext_mmu_notify_unwatch vext_mmu_notify_watch_pinned)

@@ -35,6 +35,14 @@ public:
 	{
 		return flags & VEXT_MMU_CHANNEL_NEEDS_SETTLE ? monitor_->settle(nanoseconds) : 0;
 	}
+	int confirm(Range bytes, uint64_t nanoseconds, iovec *more) noexcept
+	{
+		if (more)
+			*more = {};
+		return flags & VEXT_MMU_CHANNEL_NEEDS_SETTLE
+			       ? monitor_->confirm(bytes, nanoseconds, more)
+			       : 0;
+	}
 
 private:
 	struct EndWatch {
@@ -61,7 +69,7 @@ private:
 	std::atomic<bool> seen_fork_tracking_{false};
 
 	// Not from the program's allocator, whose lock a thread that waits for ours may hold.
-	std::mutex watches_lock_; // never taken with the monitor's lock
+	Mutex watches_lock_; // never taken with the monitor's lock
 	Arena<Watch> watches_;
 
 	std::mutex registrations_lock_; // never taken with the monitor's lock

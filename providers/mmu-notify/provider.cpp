@@ -16,6 +16,8 @@ int with_channel(const char *what, vext_mmu_channel *handle, int if_inherited, B
 	auto *channel = static_cast<Channel *>(handle);
 	if (!channel || channel->inherited())
 		return noted(what, channel ? if_inherited : EINVAL);
+	if (interrupted_a_lock())
+		return noted(what, EDEADLK);
 	return noted(what, int_call([&] { return body(*channel); }));
 }
 
@@ -35,6 +37,8 @@ auto watching_call(vext_mmu_channel *handle, void *addr, size_t length, vext_mmu
 			return Error{EINVAL};
 		if (channel->inherited())
 			return Error{ESTALE};
+		if (interrupted_a_lock())
+			return Error{EDEADLK};
 		return body(*channel, *range, why);
 	});
 	return noted("cannot watch the memory", result);
@@ -43,7 +47,10 @@ auto watching_call(vext_mmu_channel *handle, void *addr, size_t length, vext_mmu
 vext_mmu_channel *create_channel(const vext_mmu_channel_attr *theirs)
 {
 	const NoCancel no_cancel;
+	const DeferSignals defer_signals;
 	return explained_call("cannot create a channel", [&]() -> Result<vext_mmu_channel *> {
+		if (interrupted_a_lock())
+			return explain({EDEADLK}, "cannot create a channel");
 		auto attr = theirs ? copy_in(theirs) : vext_mmu_channel_attr{};
 		if (!attr)
 			return explain(attr.error(), "bad size of struct vext_mmu_channel_attr");
@@ -59,6 +66,7 @@ vext_mmu_channel *create_channel(const vext_mmu_channel_attr *theirs)
 int destroy_channel(vext_mmu_channel *handle)
 {
 	const NoCancel no_cancel;
+	const DeferSignals defer_signals;
 	return with_channel("cannot destroy the channel", handle, 0, [](Channel &channel) {
 		if (channel.has_registrations())
 			return EBUSY;
@@ -109,6 +117,7 @@ vext_mmu_watch *watch_pinned(vext_mmu_channel *handle, void *addr, size_t length
 ibv_mr *reg_mr(vext_mmu_channel *handle, ibv_pd *pd, void *addr, size_t length, unsigned access,
 	       uint64_t cookie, vext_mmu_refusal *refusal)
 {
+	const DeferSignals defer_signals;
 	const auto body = [&](Channel &channel, Range range,
 			      vext_mmu_refusal &why) -> Result<ibv_mr *> {
 		if (!pd)
@@ -121,6 +130,7 @@ ibv_mr *reg_mr(vext_mmu_channel *handle, ibv_pd *pd, void *addr, size_t length, 
 int dereg_mr(vext_mmu_channel *handle, ibv_mr *mr)
 {
 	const NoCancel no_cancel;
+	const DeferSignals defer_signals;
 	return with_channel("cannot deregister the MR", handle, 0,
 			    [&](Channel &channel) { return channel.dereg_mr(mr); });
 }
@@ -145,13 +155,25 @@ int check(vext_mmu_channel *handle)
 			    [](Channel &channel) { return channel.check(); });
 }
 
-// On the hit path. It ends in a tail call, as every return after a system call is mispredicted.
+// These two are on the hit path. Each ends in a tail call, as every return after a system call is
+// mispredicted.
 int settle_within(vext_mmu_channel *handle, uint64_t nanoseconds)
 {
 	auto *channel = static_cast<Channel *>(handle);
 	if (!channel || channel->inherited())
 		return noted("cannot settle the channel", channel ? ESTALE : EINVAL);
 	return channel->settle(nanoseconds);
+}
+
+int confirm(vext_mmu_channel *handle, const void *addr, size_t length, uint64_t nanoseconds,
+	    iovec *more)
+{
+	auto *channel = static_cast<Channel *>(handle);
+	const Range bytes = Range::of(addr, length);
+	if (!channel || bytes.empty() || channel->inherited())
+		return noted("cannot confirm the memory",
+			     channel && !bytes.empty() ? ESTALE : EINVAL);
+	return channel->confirm(bytes, nanoseconds, more);
 }
 
 int settle(vext_mmu_channel *handle)
@@ -162,6 +184,7 @@ int settle(vext_mmu_channel *handle)
 int probe_monitor(vext_monitor kind)
 {
 	const NoCancel no_cancel;
+	const DeferSignals defer_signals;
 	const MonitorType *type = find_monitor_type(kind);
 	if (!type)
 		return explain({EINVAL}, "unknown monitor").code;
@@ -198,6 +221,7 @@ constexpr vext_mmu_notify_ops ops{
 	.refusal_name = refusal_name,
 	.seal = seal,
 	.settle_within = settle_within,
+	.confirm = confirm,
 };
 
 constexpr ibv_ext_driver driver{

@@ -4,7 +4,8 @@
  *
  * For those who keep their own registration cache. A pointer result is NULL with errno set on
  * failure; an int result is 0 or a positive errno value. Each failure, but for the EBUSY of
- * the two settle calls, leaves a sentence for ibv_ext_last_error(). Every call is thread safe.
+ * confirm and the two settle calls, leaves a sentence for ibv_ext_last_error(). Every call is
+ * thread safe. One from a signal handler may give EDEADLK, and has then done nothing.
  *
  * In the child of a fork an inherited channel is dead, and its generation must not be trusted:
  * unwatch, dereg_mr and destroy_channel succeed and do nothing, and the rest give ESTALE.
@@ -13,6 +14,7 @@
 #define INFINIBAND_VEXT_MMU_NOTIFY_H
 
 #include <stdbool.h>
+#include <sys/uio.h>
 
 #include <infiniband/verbs_ext.h>
 
@@ -37,7 +39,7 @@ enum vext_mmu_refusal {
 	VEXT_MMU_REFUSED_DEVICE_MEMORY, /* ENODEV: GPU, BAR or a PROT_NONE reservation */
 	VEXT_MMU_REFUSED_FOREIGN,	/* EBUSY: another userfaultfd owns the mapping */
 	VEXT_MMU_REFUSED_RESOURCES,	/* ENOSPC: out of watches, mappings or memory */
-	VEXT_MMU_REFUSED_UNSTABLE,	/* EAGAIN: mappings kept changing during the call */
+	VEXT_MMU_REFUSED_UNSTABLE,	/* EAGAIN: mappings kept changing, or may still be */
 	VEXT_MMU_REFUSED_FORK_TRACKING, /* EDEADLK: ibv_fork_init() tracking is active */
 	VEXT_MMU_REFUSED_NOISY		/* ECANCELED: see VEXT_MMU_AVOID_NOISE */
 };
@@ -61,7 +63,7 @@ struct vext_mmu_channel_attr {
 };
 
 enum vext_mmu_channel_flags {
-	/* The generation alone does not suffice: call check, or settle before loading it. */
+	/* The generation alone does not suffice: call confirm before loading it. */
 	VEXT_MMU_CHANNEL_NEEDS_SETTLE = 1 << 0,
 	/* With vext-bpf(8): settle makes a system call only after the process has mapped memory. */
 	VEXT_MMU_CHANNEL_COUNTS_MAPPINGS = 1 << 1
@@ -88,8 +90,8 @@ struct vext_mmu_channel {
 	 */
 	uint64_t delay_ns, delays;
 	/*
-	 * Load both with acquire ordering, before the generation. If they are equal, settle has
-	 * nothing to do and need not be called. Neither is NULL.
+	 * Load both with acquire ordering, before the generation. If they are equal, settle and
+	 * confirm have nothing to do and need not be called. Neither is NULL.
 	 */
 	const uint64_t *mapping_calls, *settled_at;
 };
@@ -196,6 +198,15 @@ struct vext_mmu_notify_ops {
 
 	/* settle, but waits for no longer than this. It spins, and with 0 it looks only once. */
 	int (*settle_within)(struct vext_mmu_channel *channel, uint64_t nanoseconds);
+
+	/*
+	 * settle_within for a hit on these bytes, which must lie in one watch. It also fires that
+	 * watch if they have changed without an event, as by shmat(SHM_REMAP). If more is not NULL,
+	 * it tries to answer for their whole mapping, and sets *more to the addresses that it has
+	 * answered for, or to nothing if those are only the given ones. Since 1.2.
+	 */
+	int (*confirm)(struct vext_mmu_channel *channel, const void *addr, size_t length,
+		       uint64_t nanoseconds, struct iovec *more);
 };
 
 #ifdef __cplusplus

@@ -19,12 +19,8 @@ vext_add_provider(vext-mr-cache
   registry.cpp
   source/device.cpp
   source/dmabuf.cpp source/exported.cpp
-  source/file_systems.cpp
   source/host.cpp
-  source/inspector.cpp
   source/registrar.cpp
-  source/shared.cpp
-  source/witness.cpp
   stats/publisher.cpp
   stats/statistics.cpp
   store/hint_table.cpp

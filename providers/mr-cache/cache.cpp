@@ -2,6 +2,8 @@
 #include "cache.hpp"
 
 #include "util/explain.hpp"
+#include "util/leak_roots.hpp"
+#include "util/thread.hpp"
 
 namespace vext::cache {
 
@@ -10,11 +12,13 @@ void *Cache::operator new(size_t size)
 	auto memory = Mapping::wiped_on_fork(size);
 	if (!memory)
 		throw std::system_error(memory.error().code, std::generic_category());
+	add_leak_root(Range::of(memory->addr(), size));
 	return memory->release();
 }
 
 void Cache::operator delete(void *cache)
 {
+	remove_leak_root(Range::of(cache, sizeof(Cache)));
 	munmap(cache, sizeof(Cache));
 }
 
@@ -25,11 +29,13 @@ Result<std::unique_ptr<Cache>> Cache::create(const Options &options, Pressure &p
 	if (!limits)
 		return limits.error();
 	auto cache = std::make_unique<Cache>(options, *limits, pressure);
-	if (const int error =
-		    cache->sources_.open(cache->flags_, limits->bytes.max, limits->admission))
+	if (const int error = cache->sources_.host.open(
+		    cache->flags_ & VEXT_MR_CACHE_ORDERED_UNMAPS, limits->admission))
 		return Error{error};
 	if (limits->admission)
-		cache->reclaimer_.admission().turn_on(cache->sources_.host.delay());
+		for (const bool ends_at_put : {false, true})
+			cache->reclaimer_.admission(ends_at_put)
+				.turn_on(cache->sources_.host.delay());
 	if (const int error = cache->add_sources_from_environment())
 		return Error{error};
 	cache->membership_.emplace(pressure, cache->reclaimer_, options.flushes_on_fork());
@@ -39,7 +45,7 @@ Result<std::unique_ptr<Cache>> Cache::create(const Options &options, Pressure &p
 }
 
 Cache::Cache(const Options &options, Limits limits, Pressure &pressure)
-	: pds_(options.pd, options.on_device()), flags_(options.attr.flags),
+	: flags_(options.attr.flags), pds_(options.pd, options.on_device()),
 	  statistics_(options.attr.name ? name_.data() : "(unnamed)"),
 	  registrar_(options.registrar), budget_(limits, pressure.tally()),
 	  reclaimer_(store_, sources_, registrar_, budget_, statistics_, pressure.releases()),
@@ -87,14 +93,18 @@ bool Cache::agrees_with(const Options &options) const
 	return options.attr.flags == flags_ && registrar_.uses(options.registrar);
 }
 
-Result<const vext_mr *> Cache::get(const Request &request, Handle *refused, Validity answer,
-				   GateAnswer &gate)
+Result<const vext_mr *> Cache::get(Request request, Handle *refused, Validity answer,
+				   Probes &probes)
 {
 	if (!Range::checked(request.range().addr(), request.length))
 		return Error{EINVAL};
+	if (interrupted_a_lock())
+		return Error{EDEADLK};
+	request.ends_at_put = ends_at_put(request);
 	choose_shard();
 	if (!(request.flags & VEXT_MR_LOOKUP))
 		reclaimer_.reap_if_abandoned();
+	std::optional<DeferSignals> defer_signals; // from the moment that it is no hit
 	bool pools_failed = false;
 	std::optional<Claim> claim;
 	for (int round = 0;; round++) {
@@ -109,6 +119,8 @@ Result<const vext_mr *> Cache::get(const Request &request, Handle *refused, Vali
 								     : pools_.piece_for(request);
 		if (!found && !unstable && !piece && request.cacheable())
 			found = store_.hold(request);
+		if (!found && !(request.flags & VEXT_MR_LOOKUP) && !defer_signals)
+			defer_signals.emplace();
 		if (!found && sources_.devices.any() && !(request.flags & VEXT_MR_LOOKUP) &&
 		    !(claim && sources_.devices.stands(*claim))) {
 			guard.unlock();
@@ -120,7 +132,7 @@ Result<const vext_mr *> Cache::get(const Request &request, Handle *refused, Vali
 				unstable ? Refusal(VEXT_MR_BYPASS_UNSTABLE) : Refusal();
 			if (!claim)
 				claim.emplace();
-			auto made = miss(std::move(guard), request, piece, *claim, refusal, gate);
+			auto made = miss(std::move(guard), request, piece, *claim, refusal, probes);
 			// There may be room for the request, though not for the whole piece.
 			pools_failed = piece && !made;
 			if (!pools_failed)
@@ -128,7 +140,7 @@ Result<const vext_mr *> Cache::get(const Request &request, Handle *refused, Vali
 			continue;
 		}
 		guard.unlock();
-		answer = check(*found, request.range(), gate);
+		answer = check(*found, request.range(), probes);
 		if (answer == Validity::current) {
 			statistics_.count_hit();
 			return &found->mr;
@@ -139,7 +151,7 @@ Result<const vext_mr *> Cache::get(const Request &request, Handle *refused, Vali
 
 Result<const vext_mr *> Cache::miss(Store::Guard guard, const Request &request,
 				    const std::optional<Piece> &piece, const Claim &claim,
-				    Refusal refusal, GateAnswer &gate)
+				    Refusal refusal, Probes &probes)
 {
 	const Pd *pd = pds_.find(request.pd);
 	if (!pd)
@@ -149,9 +161,8 @@ Result<const vext_mr *> Cache::miss(Store::Guard guard, const Request &request,
 	DeviceSource *device = claim.source.get();
 	const DeviceSource *exporter = claim.has_start ? device : nullptr;
 	if (piece) {
-		Source *const pool = &sources_.pool;
-		auto made =
-			run(std::move(guard), piece->plan(*pd), {{&pool, 1}, exporter}, {}, gate);
+		auto made = run(std::move(guard), piece->plan(*pd), {sources_.pool, exporter}, {},
+				probes);
 		if (!made) {
 			const auto again = store_.lock();
 			pools_.note_failure(piece->range);
@@ -159,19 +170,19 @@ Result<const vext_mr *> Cache::miss(Store::Guard guard, const Request &request,
 		return made;
 	}
 	if (!device)
-		return run(std::move(guard), {request, pd}, {sources_.ordinary}, refusal, gate);
+		return run(std::move(guard), {request, pd}, {sources_.host}, refusal, probes);
 
 	// A source that is being removed may have no new region, but its claim still stands.
 	const bool active = DeviceSources::is_active(*device),
 		   keep = active && !claim.bounds.empty();
-	Source *const source = active ? static_cast<Source *>(device) : &sources_.host;
+	Source &source = active ? static_cast<Source &>(*device) : sources_.host;
 	return run(std::move(guard), {request, pd, Memory::device},
-		   {{&source, 1}, exporter, keep ? claim.bounds : request.range()},
-		   keep ? refusal : VEXT_MR_BYPASS_DEVICE_MEMORY, gate);
+		   {source, exporter, keep ? claim.bounds : request.range()},
+		   keep ? refusal : VEXT_MR_BYPASS_DEVICE_MEMORY, probes);
 }
 
 Result<const vext_mr *> Cache::run(Store::Guard guard, const Plan &plan, const Miss::Origin &origin,
-				   Refusal refusal, GateAnswer &gate)
+				   Refusal refusal, Probes &probes)
 {
 	if (!plan.request.cacheable())
 		refusal = VEXT_MR_BYPASS_ACCESS;
@@ -185,15 +196,15 @@ Result<const vext_mr *> Cache::run(Store::Guard guard, const Plan &plan, const M
 		statistics_.count_miss();
 	if (!miss.bypassed() && is_on_device(plan.memory))
 		device_timer_.wind_up(origin.exporter);
-	return &choose(**made, miss.twin(), gate).mr;
+	return &choose(**made, miss.twin(), probes).mr;
 }
 
 // Keeps a miss's twin if that is current, or else what the miss made, and puts the other.
-Handle &Cache::choose(Handle &made, Handle *twin, GateAnswer &gate)
+Handle &Cache::choose(Handle &made, Handle *twin, Probes &probes)
 {
 	if (!twin)
 		return made;
-	const bool current = check(*twin, twin->peek_range(), gate) == Validity::current;
+	const bool current = check(*twin, twin->peek_range(), probes) == Validity::current;
 	reclaimer_.put_unseen(current ? made : *twin);
 	return current ? *twin : made;
 }

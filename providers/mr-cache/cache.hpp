@@ -53,6 +53,9 @@ public:
 	// For the hit path.
 	const Store &store() const { return store_; }
 	Statistics &statistics() { return statistics_; }
+	bool keeps_keys() const { return flags_ & VEXT_MR_CACHE_KEEP_KEYS; }
+	// Whether the key is to end at its last put. Such a get takes the lock.
+	bool ends_at_put(const Request &request) const { return request.exact() && !keeps_keys(); }
 
 	// Whether the caller's pointer, to anything that is mapped, is a handle that is cached
 	// here.
@@ -64,9 +67,9 @@ public:
 		return sources_.includes(reinterpret_cast<const Handle *>(mr)->cached_by());
 	}
 
-	[[gnu::always_inline]] Validity check(const Handle &handle, Range bytes, GateAnswer &gate)
+	[[gnu::always_inline]] Validity check(const Handle &handle, Range bytes, Probes &probes)
 	{
-		return check_validity(handle, bytes, sources_.host, reclaimer_, gate);
+		return check_validity(handle, bytes, sources_.host, reclaimer_, probes);
 	}
 	[[gnu::always_inline]] bool is_plainly_current(const Handle &handle) const
 	{
@@ -75,24 +78,24 @@ public:
 
 	// Serves a get that found nothing without the lock. If it found something that failed the
 	// check, it passes that on, still held, with the check's answer.
-	Result<const vext_mr *> get(const Request &request, Handle *refused, Validity answer,
-				    GateAnswer &gate);
+	Result<const vext_mr *> get(Request request, Handle *refused, Validity answer,
+				    Probes &probes);
 	int put(const vext_mr *mr, bool revoke) { return reclaimer_.put(mr, revoke); }
 	void put_unseen(const Handle &handle) { reclaimer_.put_unseen(handle); }
 
 	// These four are in pds_and_pools.cpp.
 	Result<uint32_t> add_pd(ibv_pd *pd);
 	int remove_pd(uint32_t index);
-	Result<Pool *> add_pool(Range range, uint32_t access);
-	int remove_pool(Pool *pool);
+	Result<uint64_t> add_pool(Range range, uint32_t access);
+	int remove_pool(uint64_t id);
 
 	// These four are in device_memory.cpp. The first leaves a reason for ibv_ext_last_error().
 	int add_sources_from_environment();
 	int add_source(const vext_mr_source *source);
 	int remove_source(const char *name);
-	Result<const vext_mr *> get_dmabuf(const Request &request, Dmabuf place);
+	Result<const vext_mr *> get_dmabuf(Request request, Dmabuf place);
 
-	void invalidate(Range range) { reclaimer_.invalidate(range.pages()); }
+	int invalidate(Range range) { return reclaimer_.invalidate(range.pages()) ? 0 : ETIMEDOUT; }
 	int evict(Range range) { return reclaimer_.evict_by_reaper(range.pages()) ? 0 : ETIMEDOUT; }
 	int flush();
 	vext_mr_cache_stats query();
@@ -107,11 +110,11 @@ private:
 
 	Result<const vext_mr *> miss(Store::Guard guard, const Request &request,
 				     const std::optional<Piece> &piece, const Claim &claim,
-				     Refusal refusal, GateAnswer &gate);
+				     Refusal refusal, Probes &probes);
 	Result<const vext_mr *> run(Store::Guard guard, const Plan &plan,
-				    const Miss::Origin &origin, Refusal refusal, GateAnswer &gate);
+				    const Miss::Origin &origin, Refusal refusal, Probes &probes);
 	Miss::Parts parts() { return {store_, registrar_, budget_, reclaimer_, pressure_}; }
-	Handle &choose(Handle &made, Handle *twin, GateAnswer &gate);
+	Handle &choose(Handle &made, Handle *twin, Probes &probes);
 	int register_pool(Range range, uint64_t id, uint32_t pd_index);
 
 	struct ReaperClient final : Reaper::Client {
@@ -122,12 +125,12 @@ private:
 		Cache &cache;
 	};
 
+	const uint32_t flags_;
 	Store store_;
 	Pds pds_;
 	Pools pools_;
 	alignas(64) Sources sources_;
 	std::array<char, VEXT_MR_CACHE_NAME_MAX> name_{}; // empty for a private cache
-	const uint32_t flags_;
 	Statistics statistics_;
 	Registrar registrar_;
 	Budget budget_;

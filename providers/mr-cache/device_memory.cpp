@@ -70,8 +70,9 @@ int Cache::remove_source(const char *name)
 	return never_busy(error);
 }
 
-Result<const vext_mr *> Cache::get_dmabuf(const Request &request, Dmabuf place)
+Result<const vext_mr *> Cache::get_dmabuf(Request request, Dmabuf place)
 {
+	request.ends_at_put = ends_at_put(request);
 	if (!registrar_.takes_dmabufs())
 		return Error{EOPNOTSUPP};
 	auto buffer = NamedBuffer::of(place, request.addr);
@@ -95,10 +96,9 @@ Result<const vext_mr *> Cache::get_dmabuf(const Request &request, Dmabuf place)
 	}
 	if (request.flags & VEXT_MR_LOOKUP)
 		return Error{ENOENT};
-	Source *const source = &sources_.dmabufs;
-	GateAnswer gate;
+	Probes probes;
 	return run(std::move(guard), {request, pd, Memory::dmabuf},
-		   {.sources{&source, 1}, .buffer = &*buffer}, refusal, gate);
+		   {.source = sources_.dmabufs, .buffer = &*buffer}, refusal, probes);
 }
 
 } // namespace vext::cache

@@ -32,7 +32,7 @@ Miss::Miss(const Parts &parts, Store::Guard guard, const Plan &plan, const Origi
 	  range_(range_to_register(plan, parts.store).intersection(origin.bounds))
 {
 	begin();
-	Admission &admission = parts.reclaimer.admission();
+	Admission &admission = parts.reclaimer.admission(plan.request.ends_at_put);
 	const size_t bytes = range_.pages().length();
 	admitted_ = joins_ || plan.memory != Memory::host || admission.admits(bytes);
 	timed_ = admitted_ || admission.wants_sample(bytes);
@@ -44,7 +44,7 @@ Miss::Miss(const Parts &parts, Store::Guard guard, const Plan &plan, const Origi
 void Miss::begin()
 {
 	const Range key = origin_.buffer ? key_of_dmabuf(origin_.buffer->inode) : range_;
-	registration_ = &parts_.store.begin(plan_, key, *origin_.sources.front());
+	registration_ = &parts_.store.begin(plan_, key, origin_.source);
 	region_ = registration_->region;
 	regions_export_ = region_->exported;
 	joins_ = region_->state == Region::State::valid;
@@ -62,24 +62,17 @@ Result<Handle *> Miss::run()
 {
 	if (!admitted_)
 		return bypass(VEXT_MR_BYPASS_ADMISSION);
-	for (;; begin_again()) {
-		if (joins_ && region_is_current())
+	for (; joins_; begin_again())
+		if (region_is_current())
 			return join();
-		if (joins_)
-			continue;
-		Source::Watched watched = watch_and_pin();
-		if (watched.lacks_witness && parts_.pressure.free_a_witness())
-			watched = watch_and_pin();
-		if (watched.watch)
-			return publish(*static_cast<vext_mr *>(watched.pin), watched.watch);
-		if (failure_)
-			return Error{failure_};
-		if (no_room_)
-			return bypass(VEXT_MR_BYPASS_LIMIT);
-		if (watched.refusal != VEXT_MR_BYPASS_MEMORY_KIND || origin_.sources.size() == 1)
-			return bypass(watched.refusal.value_or(VEXT_MR_BYPASS_RESOURCES));
-		origin_.sources = origin_.sources.subspan(1);
-	}
+
+	const Source::Watched watched = watch_and_pin();
+	if (watched.watch)
+		return publish(*static_cast<vext_mr *>(watched.pin), watched.watch);
+	if (failure_)
+		return Error{failure_};
+	return bypass(no_room_ ? VEXT_MR_BYPASS_LIMIT
+			       : watched.refusal.value_or(VEXT_MR_BYPASS_RESOURCES));
 }
 
 // The new registration comes first, and keeps the PD in use.
@@ -88,10 +81,6 @@ void Miss::begin_again()
 	auto guard = parts_.store.lock();
 	Registration &refused = *registration_;
 	begin();
-	// A source has been added meanwhile, and this may be its memory.
-	if (plan_.memory == Memory::host && !joins_ &&
-	    host_invalidations_ != parts_.store.host_invalidations())
-		parts_.store.invalidate(*region_);
 	parts_.reclaimer.release(guard, refused, nullptr);
 }
 
@@ -232,6 +221,11 @@ bool Miss::is_shortage(Error error) const
 	// The rest would look at the memory, and an iova is no address.
 	if (origin_.buffer)
 		return is_plain_shortage(error.code);
+	// Memlock may not bind a registrar, if the caller has set a higher limit.
+	const uint64_t bytes = is_on_device(plan_.memory) ? 0 : request_.range().pages().length();
+	if (error.code == ENOMEM && (plan_.pd->device || !parts_.budget.can_ever_fit(bytes)) &&
+	    exceeds_memlock(bytes))
+		return false;
 	return vext::is_shortage(error.code, plan_.pd->device, request_.range(), request_.access);
 }
 
@@ -283,7 +277,8 @@ Result<Handle *> Miss::bypass(vext_mr_bypass_reason reason)
 	Registration &registration = *std::exchange(registration_, nullptr);
 	parts_.store.finish(registration, plan_, *made, false);
 	if (!admitted_ && timed_)
-		parts_.reclaimer.admission().note_uncached_pin(registration.bytes(), last_pin_);
+		parts_.reclaimer.admission(request_.ends_at_put)
+			.note_uncached_pin(registration.bytes(), last_pin_);
 	bypassed_ = reason;
 	return &registration.handle;
 }
@@ -316,7 +311,7 @@ Handle *Miss::publish(const vext_mr &made, void *watch)
 	if (changed || tracked)
 		bypassed_ = changed ? VEXT_MR_BYPASS_UNSTABLE : VEXT_MR_BYPASS_FORK_TRACKING;
 	else
-		parts_.reclaimer.start_timers(*region_);
+		parts_.reclaimer.start_sweeps();
 	return &registration.handle;
 }
 

@@ -2,8 +2,6 @@
 // One get that registers. docs/architecture.md has the way of a miss.
 #pragma once
 
-#include <span>
-
 #include "policy/pressure.hpp"
 #include "source/exported.hpp"
 
@@ -22,7 +20,7 @@ public:
 
 	// What is known of the memory. All of it must outlive the miss.
 	struct Origin {
-		std::span<Source *const> sources;	// to be tried in this order
+		Source &source;
 		const DeviceSource *exporter = nullptr; // if it is device memory, in a pool or not
 		Range bounds = all_addresses;		// nothing outside them is registered
 		const NamedBuffer *buffer = nullptr;	// for get_dmabuf
@@ -36,7 +34,7 @@ public:
 
 	// Each returns a held handle.
 
-	// Caches the registration if it can, with the first source that takes the memory.
+	// Caches the registration if it can.
 	Result<Handle *> run();
 	Result<Handle *> bypass(vext_mr_bypass_reason reason);
 
@@ -66,9 +64,8 @@ private:
 	const Parts parts_;
 	const Plan plan_;
 	const Request &request_ = plan_.request;
-	Origin origin_;	    // its sources are this one, and those that are left
-	const Range range_; // what is registered, if it is to be cached
-	const uint64_t host_invalidations_ = parts_.store.host_invalidations();
+	const Origin origin_;
+	const Range range_;		       // what is registered, if it is to be cached
 	Registration *registration_ = nullptr; // until it is handed out
 	Region *region_ = nullptr;
 	bool joins_ = false; // the region has its watch already

@@ -26,7 +26,6 @@ constexpr size_t max_pieces = 4096;
 int Cache::register_pool(Range range, uint64_t id, uint32_t pd_index)
 {
 	const Claim claim = sources_.devices.claim(range);
-	Source *const source = &sources_.pool;
 	std::optional<size_t> limit;
 	int first_error = 0, spoilt_tries = 0;
 	for (uintptr_t next = range.start;;) {
@@ -49,15 +48,15 @@ int Cache::register_pool(Range range, uint64_t id, uint32_t pd_index)
 			next = piece.end;
 			continue;
 		}
-		Miss miss(parts(), std::move(guard), plan, {{&source, 1}, claim.source.get()});
+		Miss miss(parts(), std::move(guard), plan, {sources_.pool, claim.source.get()});
 		// Only now, as the miss keeps the PD from being removed.
 		if (!limit && *(limit = pd->max_mr_size()) < piece.length())
 			continue;
 		auto made = miss.run();
 		if (made) {
-			GateAnswer gate;
-			reclaimer_.put_unseen(choose(**made, miss.twin(), gate));
-			// If its pages keep changing, the piece is left to the first get.
+			Probes probes;
+			reclaimer_.put_unseen(choose(**made, miss.twin(), probes));
+			// If it keeps being invalidated, the piece is left to the first get.
 			if (!miss.bypassed() || ++spoilt_tries > 4)
 				next = piece.end;
 			continue;
@@ -110,7 +109,7 @@ int Cache::remove_pd(uint32_t index)
 	return never_busy(error);
 }
 
-Result<Pool *> Cache::add_pool(Range range, uint32_t access)
+Result<uint64_t> Cache::add_pool(Range range, uint32_t access)
 {
 	auto guard = store_.lock();
 	auto added = pools_.add(range, access);
@@ -132,13 +131,14 @@ Result<Pool *> Cache::add_pool(Range range, uint32_t access)
 		}
 	}
 	pool.ready = true;
-	return &pool;
+	return pool.id;
 }
 
-int Cache::remove_pool(Pool *pool)
+int Cache::remove_pool(uint64_t id)
 {
 	auto guard = store_.lock();
-	if (!pools_.has(pool))
+	Pool *pool = pools_.find(id);
+	if (!pool || !pool->ready)
 		return EINVAL;
 	const Selection its{nullptr, pool->range()};
 	if (store_.has_holders(its))

@@ -6,10 +6,12 @@
 #include "source/pd.hpp"
 #include "store/store.hpp"
 
-struct vext_mr_pool : vext::IntervalNode {
+namespace vext::cache {
+
+struct Pool : IntervalNode {
 	// The piece that holds this address, if none may be larger than the limit. Their sizes are
 	// powers of two, so that the pieces of a lower limit lie inside those of a higher.
-	vext::Range piece_at(uintptr_t address, size_t limit) const
+	Range piece_at(uintptr_t address, size_t limit) const
 	{
 		if (range().length() <= limit)
 			return range();
@@ -19,16 +21,12 @@ struct vext_mr_pool : vext::IntervalNode {
 			start + std::min(size, range().end - start)};
 	}
 
-	uint64_t id = 0; // never reused in a cache, though its place is
+	uint64_t id = 0; // what the caller names it by; never reused in the process
 	uint32_t access = 0;
 	size_t max_piece = SIZE_MAX; // what every PD so far has taken
 	bool ready = false;	     // add_pool has registered it
 	bool has_failed = false;     // to register, for a get
 };
-
-namespace vext::cache {
-
-using Pool = vext_mr_pool;
 
 // One MR of a pool, for any PD.
 struct Piece {
@@ -72,11 +70,12 @@ public:
 		count_--;
 	}
 
-	// Whether the caller's pointer is to one of them.
-	bool has(const Pool *pool) const
+	Pool *find(uint64_t id) const
 	{
-		return tree_.find_overlapping(
-			all_addresses, [&](const IntervalNode &each) { return &each == pool; });
+		return static_cast<Pool *>(
+			tree_.find_overlapping(all_addresses, [&](const IntervalNode &each) {
+				return static_cast<const Pool &>(each).id == id;
+			}));
 	}
 
 	// The lowest that has an address from this one on, or null.
@@ -118,7 +117,7 @@ private:
 	IntervalTree tree_;
 	Arena<Pool> places_;
 	size_t count_ = 0;
-	uint64_t last_id_ = 0;
+	static inline std::atomic<uint64_t> last_id_{0};
 };
 
 } // namespace vext::cache

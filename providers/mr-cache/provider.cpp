@@ -17,7 +17,10 @@ int with_cache(const char *what, vext_mr_cache *opened, int if_inherited, Body &
 {
 	if (!opened || !opened->is_ours)
 		return noted(what, opened ? if_inherited : EINVAL);
+	if (interrupted_a_lock())
+		return noted(what, EDEADLK);
 	const NoCancel no_cancel;
+	const DeferSignals defer_signals;
 	return noted(what, int_call([&] { return body(static_cast<Cache &>(*opened)); }));
 }
 
@@ -26,9 +29,12 @@ template <typename Body>
 auto pointer_with_cache(const char *what, vext_mr_cache *opened, Body &&body)
 {
 	const NoCancel no_cancel;
+	const DeferSignals defer_signals;
 	return noted(what, pointer_call([&]() -> std::invoke_result_t<Body, Cache &> {
 			     if (!opened || !opened->is_ours)
 				     return Error{opened ? ESTALE : EINVAL};
+			     if (interrupted_a_lock())
+				     return Error{EDEADLK};
 			     return body(static_cast<Cache &>(*opened));
 		     }));
 }
@@ -39,7 +45,7 @@ Result<Options> check_options(ibv_pd *pd, const vext_mr_cache_attr *theirs)
 	if (!attr)
 		return explain(attr.error(), "bad size of struct vext_mr_cache_attr");
 	if (attr->flags & ~unsigned{VEXT_MR_CACHE_ORDERED_UNMAPS | VEXT_MR_CACHE_FLUSH_ON_FORK |
-				    VEXT_MR_CACHE_ON_DEVICE})
+				    VEXT_MR_CACHE_ON_DEVICE | VEXT_MR_CACHE_KEEP_KEYS})
 		return explain({EINVAL}, "unknown flag in struct vext_mr_cache_attr");
 	if (attr->name && !*attr->name)
 		return explain({EINVAL}, "the cache's name is empty");
@@ -62,14 +68,9 @@ void before_fork()
 {
 	const NoCancel no_cancel;
 	const KeepErrno keep_errno;
-	if (Registry *registry = PerProcess<Registry>::peek())
+	const DeferSignals defer_signals;
+	if (Registry *registry = PerProcess<Registry>::peek(); registry && !interrupted_a_lock())
 		registry->before_fork();
-}
-
-void after_fork_in_child()
-{
-	const KeepErrno keep_errno;
-	Exported::close_all_after_fork();
 }
 
 // At the first open and not sooner: handlers run in reverse, and ours should run before those with
@@ -77,7 +78,7 @@ void after_fork_in_child()
 int hook_fork()
 {
 	static constinit std::atomic<bool> hooked{false};
-	const int error = hooked ? 0 : pthread_atfork(before_fork, nullptr, after_fork_in_child);
+	const int error = hooked ? 0 : pthread_atfork(before_fork, nullptr, nullptr);
 	if (!error)
 		hooked = true;
 	return error;
@@ -86,7 +87,10 @@ int hook_fork()
 vext_mr_cache *open(ibv_pd *pd, const vext_mr_cache_attr *attr)
 {
 	const NoCancel no_cancel;
+	const DeferSignals defer_signals;
 	return explained_call("cannot open a cache", [&]() -> Result<vext_mr_cache *> {
+		if (interrupted_a_lock())
+			return explain({EDEADLK}, "cannot open a cache");
 		auto options = check_options(pd, attr);
 		if (!options)
 			return options.error();
@@ -98,6 +102,9 @@ vext_mr_cache *open(ibv_pd *pd, const vext_mr_cache_attr *attr)
 
 int close(vext_mr_cache *opened)
 {
+	// Any other error would say that the cache has gone.
+	if (opened && opened->is_ours && interrupted_a_lock())
+		return noted("cannot close the cache from this signal handler", EBUSY);
 	return with_cache("cannot close the cache cleanly", opened, 0,
 			  [](Cache &cache) { return PerProcess<Registry>::get().close(cache); });
 }
@@ -113,19 +120,17 @@ bool is_current(vext_mr_cache *opened, const vext_mr *mr)
 	if (!opened || !opened->is_ours)
 		return false;
 	auto &cache = static_cast<Cache &>(*opened);
-	GateAnswer gate{0, {}};
+	Probes probes(0);
 	const auto *handle = reinterpret_cast<const Handle *>(mr);
 	return cache.has_cached(mr) &&
-	       cache.check(*handle, handle->peek_range(), gate) == Validity::current;
+	       cache.check(*handle, handle->peek_range(), probes) == Validity::current;
 }
 
 int invalidate(vext_mr_cache *opened, void *addr, size_t length)
 {
 	return with_cache("cannot invalidate", opened, ESTALE, [&](Cache &cache) {
 		auto range = Range::checked(addr, length);
-		if (range)
-			cache.invalidate(*range);
-		return range.error().code;
+		return range ? cache.invalidate(*range) : range.error().code;
 	});
 }
 
@@ -172,22 +177,27 @@ int remove_pd(vext_mr_cache *opened, uint32_t index)
 			  [&](Cache &cache) { return cache.remove_pd(index); });
 }
 
+// The caller gets the pool's id for a pointer, so that a dead one cannot name a newer pool.
 vext_mr_pool *add_pool(vext_mr_cache *opened, void *addr, size_t length, unsigned access,
 		       unsigned flags)
 {
-	return pointer_with_cache("cannot add the pool", opened,
-				  [&](Cache &cache) -> Result<Pool *> {
-					  auto range = Range::checked(addr, length);
-					  if (!range || flags || access & ~cacheable_access)
-						  return Error{EINVAL};
-					  return cache.add_pool(*range, access);
-				  });
+	return pointer_with_cache(
+		"cannot add the pool", opened, [&](Cache &cache) -> Result<vext_mr_pool *> {
+			auto range = Range::checked(addr, length);
+			if (!range || flags || access & ~cacheable_access)
+				return Error{EINVAL};
+			auto id = cache.add_pool(*range, access);
+			if (!id)
+				return id.error();
+			return reinterpret_cast<vext_mr_pool *>(static_cast<uintptr_t>(*id));
+		});
 }
 
 int remove_pool(vext_mr_cache *opened, vext_mr_pool *pool)
 {
-	return with_cache("cannot remove the pool cleanly", opened, 0,
-			  [&](Cache &cache) { return cache.remove_pool(pool); });
+	return with_cache("cannot remove the pool cleanly", opened, 0, [&](Cache &cache) {
+		return cache.remove_pool(reinterpret_cast<uintptr_t>(pool));
+	});
 }
 
 int add_source(vext_mr_cache *opened, const vext_mr_source *source)

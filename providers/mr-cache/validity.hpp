@@ -10,40 +10,67 @@
 
 namespace vext::cache {
 
-// The gate's answer during one call. It stands for every change before that call began, so a batch
-// need ask only once.
-struct GateAnswer {
-	// How many registrations a shut gate would cost the call. With 0, it waits as long as it
-	// may.
-	size_t at_stake = 1;
-	std::optional<Validity> known;
-};
+// What the probes of one call have found. An answer stands for every change before the call began,
+// so a batch need ask only once about each mapping.
+class Probes {
+public:
+	// at_stake: how many registrations it would cost the call to get no answer. With 0, it
+	// waits as long as it may.
+	explicit Probes(size_t at_stake = 1) : at_stake_(at_stake), asks_widely_(at_stake > 1) {}
 
-// Waiting must not take longer than registering would.
-[[gnu::noinline]] inline Validity wait_for_gate(const Handle &handle, const HostSource &host,
-						size_t at_stake)
-{
-	const uint64_t pin_ns = Chunk::registration_of(handle).pin_ns;
-	return host.settle_within(host.has_admission() && at_stake ? at_stake * pin_ns
-								   : UINT64_MAX);
-}
+	[[gnu::always_inline]] Validity ask(const HostSource &host, const Handle &handle,
+					    Range bytes)
+	{
+		if (gave_up_)
+			return Validity::unknown;
+		for (size_t i = std::min(count_, confirmed_.size()); i--;)
+			if (Range::of(confirmed_[i].iov_base, confirmed_[i].iov_len)
+				    .contains(bytes))
+				return Validity::current;
+
+		iovec more;
+		iovec *const wanted = asks_widely_ ? &more : nullptr;
+		if (host.probe(bytes, 0, wanted) != Validity::current) [[unlikely]]
+			gave_up_ = host.probe(bytes, time_to_wait(host, handle), wanted) !=
+				   Validity::current;
+		if (gave_up_)
+			return Validity::unknown;
+		if (wanted) {
+			confirmed_[count_++ % confirmed_.size()] = more;
+			// Asking in vain takes a second probe, so it is not tried again.
+			asks_widely_ = more.iov_len;
+		}
+		return Validity::current;
+	}
+
+private:
+	// Waiting must not take longer than registering would.
+	uint64_t time_to_wait(const HostSource &host, const Handle &handle) const
+	{
+		const uint64_t pin_ns = Chunk::registration_of(handle).pin_ns;
+		return host.has_admission() && at_stake_ ? at_stake_ * pin_ns : UINT64_MAX;
+	}
+
+	const size_t at_stake_;
+	bool asks_widely_, gave_up_ = false;
+	size_t count_ = 0;
+	std::array<iovec, 64> confirmed_; // not zeroed, as every hit would pay for that
+};
 
 // The caller holds the handle, and will use these of its bytes.
 [[gnu::always_inline]] inline Validity check_validity(const Handle &handle, Range bytes,
 						      const HostSource &host, Reclaimer &reclaimer,
-						      GateAnswer &gate)
+						      Probes &probes)
 {
+	// First too, as examining memory that has gone takes longest.
+	if (host.has_changes() && !reclaimer.catch_up())
+		return Validity::unknown;
 	Source *source = handle.cached_by();
 	if (!source)
 		return Validity::changed;
-	if (source->check() == Source::Check::gate) {
-		if (!gate.known) {
-			gate.known = host.settle_within(0);
-			if (gate.known != Validity::current) [[unlikely]]
-				gate.known = wait_for_gate(handle, host, gate.at_stake);
-		}
-		if (*gate.known != Validity::current)
-			return *gate.known;
+	if (source->check() == Source::Check::probe) {
+		if (probes.ask(host, handle, bytes) != Validity::current)
+			return Validity::unknown;
 	} else if (source->check() == Source::Check::watch) {
 		Region &region = *Chunk::registration_of(handle).region;
 		const Validity answer = source->confirm(region.watch, bytes);
@@ -52,8 +79,8 @@ struct GateAnswer {
 		if (answer != Validity::current)
 			return answer;
 	}
-	if (host.has_changes())
-		reclaimer.catch_up();
+	if (host.has_changes() && !reclaimer.catch_up())
+		return Validity::unknown;
 	return handle.cached_by() ? Validity::current : Validity::changed;
 }
 
@@ -67,9 +94,9 @@ struct GateAnswer {
 		return false;
 	if (source->check() == Source::Check::nothing) [[likely]]
 		return true;
-	// The first look came before the gate's answer, so it does not count.
-	return source->check() == Source::Check::gate && host.is_settled() && !host.has_changes() &&
-	       handle.cached_by();
+	// The first look came before is_settled(), so it does not count.
+	return source->check() == Source::Check::probe && host.is_settled() &&
+	       !host.has_changes() && handle.cached_by();
 }
 
 } // namespace vext::cache

@@ -7,7 +7,9 @@
  *
  * A pointer result is NULL with errno set on failure; an int result is 0 or a positive errno value.
  * Each failure leaves a sentence for ibv_ext_last_error().
- * Every call is thread safe, but none may overlap the successful last close of its cache.
+ * Every call is thread safe, but none may overlap the successful last close of its cache. A signal
+ * handler may exit or fork inside any of them. A call from such a handler may give EDEADLK, or for
+ * close EBUSY, and has then done nothing.
  *
  * In the child of a fork an inherited cache is dead: put, put_many, close and the remove calls
  * succeed and do nothing, is_current is false, and the rest give ESTALE. The child can open its
@@ -76,13 +78,14 @@ struct vext_mr_dmabuf_request {
 
 /*
  * Replaces ibv_reg_mr and ibv_dereg_mr. The callbacks run on any thread, concurrently, under no
- * lock of the cache's and never after the last close. They may not call the cache.
+ * lock of the cache's, with signals blocked, and never after the last close. They may not call the
+ * cache.
  */
 struct vext_mr_registrar {
 	uint32_t size;
 	/*
 	 * NULL with errno set on failure. ENOMEM, ENOSPC, EAGAIN, EDQUOT, EIO, and EFAULT for
-	 * memory that the CPU can use, make the cache evict.
+	 * resident memory that any device may pin, make the cache evict.
 	 */
 	struct ibv_mr *(*reg)(void *arg, struct ibv_pd *pd, const struct vext_mr_request *request,
 			      void **context);
@@ -133,7 +136,8 @@ struct vext_mr_source_ops {
 enum vext_mr_cache_flags {
 	/*
 	 * A promise about the whole process: every unmap of cached memory returns before its
-	 * address is used again. It saves each hit a system call under userfaultfd.
+	 * address is used again, and none is made by shmat. It saves each hit a system call under
+	 * userfaultfd.
 	 */
 	VEXT_MR_CACHE_ORDERED_UNMAPS = 1 << 0,
 	/*
@@ -143,7 +147,12 @@ enum vext_mr_cache_flags {
 	 */
 	VEXT_MR_CACHE_FLUSH_ON_FORK = 1 << 1,
 	/* The registrar makes its MRs on the PD's device, so that device's limits apply. */
-	VEXT_MR_CACHE_ON_DEVICE = 1 << 2
+	VEXT_MR_CACHE_ON_DEVICE = 1 << 2,
+	/*
+	 * Keep entries with remote rights after their last put. A peer that has such a key can go
+	 * on using it, whatever the memory has come to hold.
+	 */
+	VEXT_MR_CACHE_KEEP_KEYS = 1 << 3
 };
 
 /* Past size, zero means the default. */
@@ -159,7 +168,7 @@ struct vext_mr_cache_attr {
 };
 
 enum vext_mr_get_flags {
-	VEXT_MR_COVER = 1 << 0,	 /* a remote key may cover more than was asked */
+	VEXT_MR_COVER = 1 << 0,	 /* a remote key may cover more than was asked, and outlives put */
 	VEXT_MR_LOOKUP = 1 << 1, /* never register: ENOENT instead */
 	/* An MR that nobody else holds, and that no other get returns until this one's put. */
 	VEXT_MR_EXCLUSIVE = 1 << 2,
@@ -174,7 +183,7 @@ enum vext_mr_get_flags {
 enum vext_mr_bypass_reason {
 	VEXT_MR_BYPASS_NO_MONITOR,
 	VEXT_MR_BYPASS_UNMAPPED,    /* no CPU mapping, yet the registration succeeded */
-	VEXT_MR_BYPASS_MEMORY_KIND, /* such as a private file mapping, under userfaultfd */
+	VEXT_MR_BYPASS_MEMORY_KIND, /* hugetlb; without the module, shared memory and files */
 	VEXT_MR_BYPASS_DEVICE_MEMORY,
 	VEXT_MR_BYPASS_FOREIGN,	  /* another userfaultfd owns the mapping */
 	VEXT_MR_BYPASS_RESOURCES, /* the monitor is out of watches, mappings or memory */
@@ -237,7 +246,10 @@ struct vext_mr_cache_ops {
 	const struct vext_mr *(*get)(struct vext_mr_cache *cache, void *addr, size_t length,
 				     unsigned access, unsigned flags);
 
-	/* Once per get, from any thread. The keys may stay valid afterwards. */
+	/*
+	 * Once per get, from any thread. The last put of a remote key deregisters it, unless it is
+	 * a pool's or was asked for with VEXT_MR_COVER or VEXT_MR_CACHE_KEEP_KEYS.
+	 */
 	int (*put)(struct vext_mr_cache *cache, const struct vext_mr *mr);
 
 	/* A put that also ends the keys: 0 once deregistered, EINPROGRESS while others hold it. */
@@ -246,7 +258,10 @@ struct vext_mr_cache_ops {
 	/* False if the pages have changed or may have, or were neither watched nor promised. */
 	bool (*is_current)(struct vext_mr_cache *cache, const struct vext_mr *mr);
 
-	/* Retires every entry that overlaps the range, and every such miss in flight. */
+	/*
+	 * Retires every entry that overlaps the range, and every such miss in flight. On a return
+	 * of 0 the idle ones have been deregistered. ETIMEDOUT: another thread is held up in that.
+	 */
 	int (*invalidate)(struct vext_mr_cache *cache, void *addr, size_t length);
 
 	/*
@@ -290,7 +305,7 @@ struct vext_mr_cache_ops {
 	int (*remove_pd)(struct vext_mr_cache *cache, uint32_t index);
 
 	/*
-	 * A get for each slice, with one look at the userfaultfd gate for all. On failure nothing
+	 * A get for each slice, with one userfaultfd probe for each mapping. On failure nothing
 	 * is held, every mrs[i] is NULL, and the result is that of the slice that failed.
 	 */
 	int (*get_many)(struct vext_mr_cache *cache, const struct vext_mr_slice *slices,

@@ -43,20 +43,19 @@ private:
 struct Parts {
 	Handle &miss()
 	{
-		const std::array<Source *, 1> only{&source};
 		Miss miss({store, registrar, budget, reclaimer, pressure}, store.lock(),
-			  {request, &pd}, {only});
+			  {request, &pd}, {source});
 		auto handle = miss.run();
 		REQUIRE(handle);
 		return **handle;
 	}
 
-	Parts() { REQUIRE(sources.open(0, UINT64_MAX, false) == 0); }
+	Parts() { REQUIRE(sources.host.open(false, false) == 0); }
 
 	Validity check(const Handle &handle)
 	{
-		GateAnswer gate;
-		return check_validity(handle, request.range(), sources.host, reclaimer, gate);
+		Probes probes;
+		return check_validity(handle, request.range(), sources.host, reclaimer, probes);
 	}
 
 	Handle *hold()

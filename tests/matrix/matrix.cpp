@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The guarantee, cell by cell, and the proof that the cells can fail.
 #include "tests/support/cache.hpp"
-#include "tests/support/map_query.hpp"
 #include "util/matrix/subjects.hpp"
 
 #include "grid.hpp"
@@ -35,9 +34,9 @@ std::string keeping(vext_monitor monitor, Backing backing)
 {
 	if (monitor == VEXT_MONITOR_NONE)
 		return "no-monitor";
-	if (monitor != VEXT_MONITOR_USERFAULTFD || backing == Backing::anonymous)
-		return "cached";
-	return backing != Backing::private_file && test::has_map_query() ? "cached" : "memory-kind";
+	const bool kept = monitor == VEXT_MONITOR_USERFAULTFD ? backing == Backing::anonymous
+							      : backing != Backing::hugetlb;
+	return kept ? "cached" : "memory-kind";
 }
 
 // Reports every wrong cell, and not only the first.

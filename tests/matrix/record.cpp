@@ -9,7 +9,6 @@
 
 #include "machine.hpp"
 #include "tests/support/harness.hpp"
-#include "tests/support/map_query.hpp"
 
 namespace matrix {
 namespace {
@@ -44,11 +43,11 @@ Verdicts parse(std::istream &&grid)
 	return verdicts;
 }
 
-// "native", or the series of the guest's kernel. An old kernel caches what the guest's 6.1 does.
-std::string place(const std::string &subject)
+// "native", or the series of the guest's kernel.
+std::string place()
 {
 	if (!in_guest())
-		return subject != "userfaultfd" || test::has_map_query() ? "native" : "6.1";
+		return "native";
 	utsname system{};
 	REQUIRE(uname(&system) == 0);
 	const std::string release = system.release;
@@ -62,8 +61,7 @@ bool agrees_with_record(const std::string &subject, const std::string &grid)
 	const char *folder = std::getenv("VEXT_MATRIX_RESULTS");
 	if (!folder)
 		return true;
-	const std::string path =
-		std::string(folder) + '/' + subject + '@' + place(subject) + ".tsv";
+	const std::string path = std::string(folder) + '/' + subject + '@' + place() + ".tsv";
 	Verdicts recorded = parse(std::ifstream(path));
 	const Verdicts measured = parse(std::istringstream(grid));
 

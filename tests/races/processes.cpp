@@ -6,7 +6,6 @@
 #include <csignal>
 
 #include "crew.hpp"
-#include "tests/support/map_query.hpp"
 
 using namespace test;
 
@@ -114,5 +113,5 @@ TEST(what_is_cached_while_another_process_punches_and_truncates_is_never_stale)
 		REQUIRE(cache.fresh(addr, length, access) && cache.fresh(addr, length, access));
 	});
 	report(cache);
-	assert_true(cache.stats().hits > 0 || !has_map_query());
+	assert_int_equal(cache.stats().hits > 0, monitor() == VEXT_MONITOR_UMMUNOTIFY);
 }

@@ -84,7 +84,7 @@ bool is_stated_limit(vext_monitor monitor, const Change &change, const Kind &kin
 {
 	const std::string_view name = change.name;
 	return monitor == VEXT_MONITOR_USERFAULTFD && kind.backing != Backing::shared &&
-	       (name == "SHM_REMAP" || name == "MADV_GUARD_INSTALL");
+	       name == "MADV_GUARD_INSTALL";
 }
 
 } // namespace matrix

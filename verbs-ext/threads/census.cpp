@@ -3,7 +3,7 @@
 
 #include <dlfcn.h>
 
-#include "tasks.hpp"
+#include "util/tasks.hpp"
 
 namespace vext::ext {
 
@@ -22,11 +22,12 @@ bool Census::only_ours_are_left()
 	if (!count_tasks())
 		return glibc_count_ &&
 		       __atomic_load_n(glibc_count_, __ATOMIC_RELAXED) == roster_.size();
-	if (!main_thread_has_ended())
+	const bool main_is_ours = roster_.has(getpid());
+	if (!main_is_ours && !main_thread_has_ended())
 		return false;
 
 	// The count decides, because a list can miss a thread that is handing over to a new one.
-	const size_t ours_and_main = roster_.size() + 1;
+	const size_t ours_and_main = roster_.size() + !main_is_ours;
 	if (count_tasks() == ours_and_main)
 		return true;
 	if (witness_ && task_exists(witness_) && !roster_.has(witness_))
@@ -47,7 +48,7 @@ Census::Workers Census::look_for_witness()
 	while ((witness_ = tasks.next())) {
 		if (witness_ == getpid() || roster_.has(witness_))
 			continue;
-		if (!is_io_worker(witness_))
+		if (!TaskStatus::of(witness_)->io_worker)
 			break;
 		workers.count++;
 		workers.sum_of_ids += static_cast<size_t>(witness_);

@@ -9,9 +9,9 @@
 
 #include "census.hpp"
 #include "launch.hpp"
-#include "tasks.hpp"
 #include "util/old_headers.hpp"
 #include "util/per_process.hpp"
+#include "util/tasks.hpp"
 #include "verbs-ext/guards.hpp"
 
 namespace vext::ext {
@@ -79,9 +79,50 @@ int start_watcher()
 	// With the default stack refused, as under a limit on locked memory, a small one is better
 	// than a process that never ends.
 	const char *name = "vext-exit";
-	if (launch(name, IBV_EXT_THREAD_CALLS_PROGRAM, watch_for_last_thread, nullptr) == 0)
+	if (launch(name, shares_directories | IBV_EXT_THREAD_CALLS_PROGRAM, watch_for_last_thread,
+		   nullptr) == 0)
 		return 0;
-	return launch(name, 0, watch_for_last_thread, nullptr);
+	return launch(name, shares_directories, watch_for_last_thread, nullptr);
+}
+
+bool caller_is_being_joined()
+{
+	TaskList tasks;
+	while (const pid_t thread = tasks.next())
+		if (is_joining_caller(thread))
+			return true;
+	return false;
+}
+
+// The ending thread does the watcher's work, with its own signal mask, until a watcher can be
+// started after all. It must give way to a thread that waits for its end.
+void stand_in_for_watcher(Roster &roster, Watch &watch)
+{
+	const NoCancel no_cancel;
+	const Enrolment enrolment(roster);
+	Census census(roster);
+	while (!stand_down(roster, watch)) {
+		if (census.only_ours_are_left())
+			std::exit(0);
+		if (!start_watcher())
+			return;
+		if (caller_is_being_joined()) {
+			ibv_ext_log(IBV_EXT_LOG_ERROR,
+				    "cannot start the thread that ends the process");
+			const std::lock_guard guard(roster.lock);
+			watch.running = false;
+			return;
+		}
+		std::this_thread::sleep_for(100ms);
+	}
+}
+
+// Its destructor runs in the round after on_thread_end(), and so after the program's.
+pthread_key_t stand_in_key;
+
+void on_last_round(void *watch)
+{
+	stand_in_for_watcher(*PerProcess<Roster>::peek(), *static_cast<Watch *>(watch));
 }
 
 void on_thread_end(void *value)
@@ -105,9 +146,7 @@ void on_thread_end(void *value)
 	watch->running = true;
 	guard.unlock();
 
-	if (const int error = start_watcher()) {
-		ibv_ext_log(IBV_EXT_LOG_ERROR, "cannot start the thread that ends the process: %s",
-			    std::strerror(error));
+	if (start_watcher() && pthread_setspecific(stand_in_key, watch)) {
 		guard.lock();
 		watch->running = false;
 	}
@@ -130,7 +169,10 @@ void after_fork_in_child()
 [[gnu::constructor]] void meet_at_load()
 {
 	const KeepErrno keep_errno;
-	key_error = pthread_key_create(&key, on_thread_end);
+	// In each round the destructors run in the order of their keys.
+	key_error = pthread_key_create(&stand_in_key, on_last_round);
+	if (!key_error)
+		key_error = pthread_key_create(&key, on_thread_end);
 	if (key_error)
 		return;
 	pthread_atfork(nullptr, nullptr, after_fork_in_child);

@@ -7,6 +7,7 @@
 // No event tells of the end of just any thread. But a key's destructor tells of the threads that we
 // have *met*: the main thread if it loaded us, and each that has started one of ours. While one of
 // those lives there is nothing to do. When the last one ends, a watcher starts to look for itself.
+// If no thread can be made, the one that is ending stays to do that.
 #pragma once
 
 namespace vext::ext {

@@ -2,6 +2,7 @@
 #include "launch.hpp"
 
 #include <link.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <sys/prctl.h>
 
@@ -64,6 +65,7 @@ private:
 // thread. It then sleeps in turn, until the starter has moved it.
 struct Handshake {
 	const char *name;
+	unsigned flags;
 	void (*body)(void *);
 	void *arg;
 	Roster &roster;
@@ -73,25 +75,14 @@ struct Handshake {
 	Event *placed = nullptr; // on the new thread's stack, as this struct is gone by then
 };
 
-// Keeps the calling thread on the roster for a scope, however that is left.
-class Enrolment {
-public:
-	explicit Enrolment(Roster &roster) : roster_(roster)
-	{
-		const std::lock_guard guard(roster_.lock);
-		roster_.add(entry_);
-	}
-	~Enrolment()
-	{
-		const std::lock_guard guard(roster_.lock);
-		roster_.remove(entry_);
-	}
-	Enrolment(const Enrolment &) = delete;
-
-private:
-	Roster &roster_;
-	Roster::Entry entry_{gettid()};
-};
+// The kernel lets a thread join a mount namespace only if no other shares its root and working
+// directory. Our copy of the latter must not keep a file system busy. Where a seccomp filter denies
+// unshare, it denies setns too.
+void leave_programs_directories()
+{
+	if (!syscall(SYS_unshare, CLONE_FS))
+		syscall(SYS_chdir, "/");
+}
 
 void *run(void *shared)
 {
@@ -99,6 +90,8 @@ void *run(void *shared)
 	const auto body = handshake.body;
 	void *const arg = handshake.arg;
 	prctl(PR_SET_NAME, handshake.name);
+	if (!(handshake.flags & shares_directories))
+		leave_programs_directories();
 	const Enrolment enrolment(handshake.roster);
 
 	Event placed;
@@ -132,7 +125,7 @@ int launch(const char *name, unsigned flags, void (*body)(void *), void *arg)
 {
 	const NoCancel no_cancel;
 	const NoSignals inherited_by_the_thread;
-	Handshake handshake{name, body, arg, PerProcess<Roster>::get()};
+	Handshake handshake{name, flags, body, arg, PerProcess<Roster>::get()};
 
 	const bool small = small_stacks && !(flags & IBV_EXT_THREAD_CALLS_PROGRAM);
 	int error = create(handshake, small ? small_stack_size : 0);

@@ -4,6 +4,9 @@
 
 namespace vext::ext {
 
+// Beside the public flags: the thread shares the program's root, working directory and umask.
+constexpr unsigned shares_directories = 1U << 31;
+
 // As ibv_ext_start_thread(), with valid arguments. The thread is on the roster when this returns.
 int launch(const char *name, unsigned flags, void (*body)(void *), void *arg);
 

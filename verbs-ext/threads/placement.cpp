@@ -3,8 +3,8 @@
 
 #include <sched.h>
 
-#include "tasks.hpp"
 #include "util/old_headers.hpp"
+#include "util/tasks.hpp"
 #include "verbs-ext/guards.hpp"
 
 namespace vext::ext {
@@ -41,7 +41,7 @@ int job_nice;
 	add_cpus_of(gettid());
 	TaskList tasks;
 	while (const pid_t thread = tasks.next())
-		if (!is_io_worker(thread))
+		if (!TaskStatus::of(thread)->io_worker)
 			add_cpus_of(thread);
 }
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "tasks.hpp"
+#include "util/tasks.hpp"
 
 namespace vext::ext {
 

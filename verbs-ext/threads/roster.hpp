@@ -7,6 +7,8 @@
 #include <array>
 #include <mutex>
 
+#include "util/old_headers.hpp"
+
 namespace vext::ext {
 
 // One for each process. Its methods need the lock, under which nothing is allocated.
@@ -34,6 +36,26 @@ private:
 	Entry *first_ = nullptr;
 	std::array<pid_t, 16> last_removed_{};
 	size_t removals_ = 0;
+};
+
+// Keeps the calling thread on the roster for a scope, however that is left.
+class Enrolment {
+public:
+	explicit Enrolment(Roster &roster) : roster_(roster)
+	{
+		const std::lock_guard guard(roster_.lock);
+		roster_.add(entry_);
+	}
+	~Enrolment()
+	{
+		const std::lock_guard guard(roster_.lock);
+		roster_.remove(entry_);
+	}
+	Enrolment(const Enrolment &) = delete;
+
+private:
+	Roster &roster_;
+	Roster::Entry entry_{gettid()};
 };
 
 } // namespace vext::ext

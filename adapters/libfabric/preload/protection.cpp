@@ -13,6 +13,7 @@
 #include "adapters/common/objects.hpp"
 #include "adapters/common/run.hpp"
 #include "adapters/libfabric/channel.hpp"
+#include "adapters/libfabric/control.hpp"
 #include "adapters/libfabric/settings.hpp"
 #include "library.hpp"
 #include "providers.hpp"
@@ -230,11 +231,6 @@ bool may_read_count(const void *real, const void *reader)
 bool is_importing()
 {
 	return importing;
-}
-
-const Control *monitor_control()
-{
-	return control;
 }
 
 } // namespace vext::fabric

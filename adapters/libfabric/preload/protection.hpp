@@ -10,8 +10,6 @@
 
 #include <string_view>
 
-#include "adapters/libfabric/control.hpp"
-
 namespace vext::fabric {
 
 // Comes before each call that may initialise libfabric. The first one imports the monitor.
@@ -26,8 +24,5 @@ bool may_read_count(const void *real, const void *reader);
 
 // Whether this thread is in our own import.
 bool is_importing();
-
-// Null until libvext-libfabric has been loaded.
-const Control *monitor_control();
 
 } // namespace vext::fabric

@@ -8,6 +8,7 @@ namespace vext::mmu {
 void Monitor::abandon() noexcept
 {
 	const NoCancel no_cancel;
+	const DeferSignals defer_signals;
 	lost_ = true;
 	stop_watching();
 	if (!loss_logged_.exchange(true))

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
-#include <mutex>
 
+#include "util/mutex.hpp"
 #include "watch.hpp"
 
 namespace vext::mmu {
@@ -31,6 +31,9 @@ public:
 	// Waits until no such change is in flight, for at most so many nanoseconds and never for
 	// long. 0 or EBUSY. Without the lock.
 	virtual int settle(uint64_t) noexcept { return 0; }
+	// The same for some watched bytes, whose watches it fires if they have changed silently.
+	// more is as in the table's call.
+	virtual int confirm(Range, uint64_t, iovec *) noexcept { return 0; }
 	static constexpr uint64_t patiently = UINT64_MAX;
 
 	// For a monitor that needs settling: while the two words are equal, settle() has nothing to
@@ -73,7 +76,7 @@ public:
 	// Guards every watch and mailbox. Under userfaultfd a thread inside munmap, perhaps holding
 	// malloc's lock, sleeps until the reader has had this one. So whoever holds it must not
 	// allocate, free, unmap, log, deregister or take another lock.
-	std::mutex lock;
+	Mutex lock;
 
 	boost::intrusive::list<
 		Mailbox, boost::intrusive::member_hook<

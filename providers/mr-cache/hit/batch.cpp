@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// get_many and put_many. A slice takes the steps of a get, but shares the gate's answer.
+// get_many and put_many. A slice takes the steps of a get, but shares the probes' answers.
 #include "cache.hpp"
 #include "find.hpp"
 #include "hit.hpp"
@@ -9,15 +9,16 @@
 namespace vext::cache {
 namespace {
 
-[[gnu::always_inline]] inline Handle *find_and_hold(const Store &store, const Request &request)
+[[gnu::always_inline]] inline Handle *find_and_hold(const Cache &cache, const Request &request)
 {
+	const Store &store = cache.store();
 	if (store.has_pools() && request.suits_pool()) {
 		if (Handle *held = guess_pool_and_hold(store, request.for_pool()))
 			return held;
 		if (const auto held = search_pools_and_hold(store, request.for_pool()))
 			return *held;
 	}
-	if (!request.cacheable() || request.exclusive())
+	if (!request.cacheable() || request.exclusive() || cache.ends_at_put(request))
 		return nullptr;
 	Handle *guess = store.index().first_guess(request);
 	if (guess && Store::try_hold(*guess, request))
@@ -29,14 +30,14 @@ namespace {
 }
 
 [[gnu::noinline]] const vext_mr *get_locked(Cache &cache, Request request, Handle *refused,
-					    Validity answer, GateAnswer &gate)
+					    Validity answer, Probes &probes)
 {
 	const NoCancel no_cancel;
-	return pointer_call([&] { return cache.get(request, refused, answer, gate); });
+	return pointer_call([&] { return cache.get(request, refused, answer, probes); });
 }
 
 [[gnu::always_inline]] inline const vext_mr *get_slice(Cache &cache, const vext_mr_slice &slice,
-						       unsigned flags, GateAnswer &gate)
+						       unsigned flags, Probes &probes)
 {
 	const Request request{reinterpret_cast<uintptr_t>(slice.addr), slice.length, slice.access,
 			      flags, slice.pd};
@@ -44,11 +45,11 @@ namespace {
 		errno = EINVAL;
 		return nullptr;
 	}
-	Handle *held = find_and_hold(cache.store(), request);
+	Handle *held = find_and_hold(cache, request);
 	const Validity answer =
-		held ? cache.check(*held, request.range(), gate) : Validity::changed;
+		held ? cache.check(*held, request.range(), probes) : Validity::changed;
 	if (answer != Validity::current) [[unlikely]]
-		return get_locked(cache, request, held, answer, gate);
+		return get_locked(cache, request, held, answer, probes);
 	if (cache.statistics().count_hit() % hits_per_look_at_cpu == 0) [[unlikely]]
 		choose_shard();
 	return &held->mr;
@@ -80,9 +81,9 @@ int get_many(vext_mr_cache *opened, const vext_mr_slice *slices, size_t count, u
 		return noted("cannot get the slices", bad ? EINVAL : ESTALE);
 	}
 	auto &cache = static_cast<Cache &>(*opened);
-	GateAnswer gate{count, {}};
+	Probes probes(count);
 	for (size_t i = 0; i < count; i++)
-		if (!(mrs[i] = get_slice(cache, slices[i], flags, gate))) [[unlikely]]
+		if (!(mrs[i] = get_slice(cache, slices[i], flags, probes))) [[unlikely]]
 			return undo(cache, mrs, count, i);
 	return 0;
 }

@@ -29,8 +29,8 @@ Request request_of(void *addr, size_t length, unsigned access, unsigned flags)
 			return Error{ESTALE};
 		if (!cache || flags & ~known_get_flags)
 			return Error{EINVAL};
-		GateAnswer gate;
-		return cache->get(request_of(addr, length, access, flags), refused, answer, gate);
+		Probes probes;
+		return cache->get(request_of(addr, length, access, flags), refused, answer, probes);
 	});
 	return noted("cannot get a registration", mr);
 }
@@ -51,8 +51,8 @@ Request request_of(void *addr, size_t length, unsigned access, unsigned flags)
 [[gnu::noinline]] const vext_mr *check_fully(Cache *cache, void *addr, size_t length,
 					     unsigned access, unsigned flags, Handle &held)
 {
-	GateAnswer gate;
-	const Validity answer = cache->check(held, Range::of(addr, length), gate);
+	Probes probes;
+	const Validity answer = cache->check(held, Range::of(addr, length), probes);
 	if (answer == Validity::current)
 		return count_hit(cache, &held.mr);
 	return get_locked(cache, addr, length, access, flags, &held, answer);
@@ -102,15 +102,17 @@ template <auto next_step>
 					   unsigned flags)
 {
 	constexpr unsigned without_lock = known_get_flags & ~VEXT_MR_EXCLUSIVE;
-	if ((access & ~cacheable_access) | (flags & ~without_lock))
+	const Request request = request_of(addr, length, access, flags);
+	if ((access & ~cacheable_access) | (flags & ~without_lock) || cache->ends_at_put(request))
 		return get_locked(cache, addr, length, access, flags);
-	return get_at_start(cache, request_of(addr, length, access, flags));
+	return get_at_start(cache, request);
 }
 
 [[gnu::noinline]] const vext_mr *get_remote(Cache *cache, void *addr, size_t length,
 					    unsigned access, unsigned flags)
 {
-	if (!(access & remote_rights) || (access & ~cacheable_access) | flags) [[unlikely]]
+	if (!(access & remote_rights) || (access & ~cacheable_access) | flags ||
+	    !cache->keeps_keys()) [[unlikely]]
 		return get_other(cache, addr, length, access, flags);
 	return get_at_start(cache, request_of(addr, length, access, 0));
 }

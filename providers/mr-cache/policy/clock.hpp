@@ -35,17 +35,6 @@ inline Registration *choose_victim(Queue &ring, uint64_t count, uint64_t max_hel
 	return nullptr;
 }
 
-// The same test, for a hand that passes whole regions.
-inline bool is_victim(Region &region)
-{
-	bool spared = region.cached.empty();
-	for (Registration &each : region.cached) {
-		note_use(each);
-		spared |= std::exchange(each.referenced, false) || holds::seems_held(each);
-	}
-	return !spared;
-}
-
 // With an idle lifetime, every registration is looked at this many times in each.
 constexpr uint8_t sweeps_per_lifetime = 4;
 

@@ -3,10 +3,11 @@
 // that lock.
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
+#include <pthread.h>
 
-#include "store/region.hpp"
+#include <condition_variable>
+
+#include "store/store.hpp"
 
 namespace vext::cache {
 
@@ -31,6 +32,7 @@ public:
 		Jobs &jobs_;
 		const Owner owner_;
 		const uint64_t number_;
+		const pthread_t thread_ = pthread_self();
 	};
 
 	// A condition for the waits below, which later jobs do not affect.
@@ -41,13 +43,22 @@ public:
 		};
 	}
 
-	void wait(std::unique_lock<std::mutex> &guard)
+	// The same for those of other threads that touch these pages. This thread has one if the
+	// allocator calls us from inside it.
+	auto those_so_far_have_ended(Range pages) const
 	{
-		ended_.wait(guard, those_so_far_have_ended());
+		return [this, pages, next = started_] {
+			return std::none_of(running_.begin(), running_.end(), [&](const Job &job) {
+				return job.number_ < next && job.owner_.range.overlaps(pages) &&
+				       !pthread_equal(job.thread_, pthread_self());
+			});
+		};
 	}
 
+	void wait(Store::Guard &guard) { ended_.wait(guard, those_so_far_have_ended()); }
+
 	// Until none of these is running, which includes later ones.
-	void wait_for(std::unique_lock<std::mutex> &guard, const Selection &which)
+	void wait_for(Store::Guard &guard, const Selection &which)
 	{
 		ended_.wait(guard, [&] {
 			return std::none_of(running_.begin(), running_.end(),
@@ -57,15 +68,14 @@ public:
 
 	// Looks at the condition whenever a job has ended. False if it still fails after that time.
 	template <typename Condition>
-	bool wait_until(std::unique_lock<std::mutex> &guard, std::chrono::seconds limit,
-			Condition &&condition)
+	bool wait_until(Store::Guard &guard, std::chrono::milliseconds limit, Condition &&condition)
 	{
 		return ended_.wait_for(guard, limit, condition);
 	}
 
 private:
 	boost::intrusive::list<Job> running_;
-	std::condition_variable ended_;
+	std::condition_variable_any ended_;
 	uint64_t started_ = 0;
 };
 

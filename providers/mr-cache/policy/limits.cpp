@@ -121,6 +121,13 @@ std::optional<uint64_t> parse_switch(std::string_view text)
 
 } // namespace
 
+bool exceeds_memlock(uint64_t bytes)
+{
+	bool exceeds = false;
+	int_call([&] { return exceeds = bytes > memlock_limit(); });
+	return exceeds;
+}
+
 Result<Limits> choose_limits(const vext_mr_cache_attr &attr, ibv_context *device)
 {
 	auto bytes = read_variable("VEXT_MR_CACHE_MAX_BYTES", parse_size,

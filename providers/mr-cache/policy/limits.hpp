@@ -28,6 +28,9 @@ struct Limits {
 	bool admission = true;
 };
 
+// Whether the kernel would refuse to pin so much, however little else the process has pinned.
+bool exceeds_memlock(uint64_t bytes);
+
 // device may be null. Leaves its reason for ibv_ext_last_error() when it fails.
 Result<Limits> choose_limits(const vext_mr_cache_attr &attr, ibv_context *device);
 

@@ -70,12 +70,6 @@ bool Pressure::relieve_shortage(Amount wanted, bool dead_first) noexcept
 	       visit_each(all, [&](Reclaimer &each) { return each.evict(wanted, true); });
 }
 
-bool Pressure::free_a_witness() noexcept
-{
-	return visit_each([](const Member &) { return true; },
-			  [](Reclaimer &each) { return each.evict_witness(); });
-}
-
 void Pressure::before_fork() noexcept
 {
 	visit_each(

@@ -36,8 +36,6 @@ public:
 	bool make_room(Reclaimer &own, Amount lacking, bool dead_first) noexcept;
 	// For a registration that failed for lack of resources.
 	bool relieve_shortage(Amount wanted, bool dead_first) noexcept;
-	// For shared memory, when the process has as many witnesses as it may.
-	bool free_a_witness() noexcept;
 
 	// A fork copies every pinned page at once, and its child keeps every MR alive.
 	void before_fork() noexcept;

@@ -3,6 +3,7 @@
 
 #include "clock.hpp"
 #include "source/exported.hpp"
+#include "util/thread.hpp"
 
 namespace vext::cache {
 namespace {
@@ -18,23 +19,26 @@ void end_watch(Region &region)
 
 // A region is destroyed only after its unwatch, and under the store's lock, so a cookie that is
 // read under that lock still points to it.
-void Reclaimer::read_changes(Source &source)
+void Reclaimer::read_changes()
 {
-	source.read_changes(
-		[this](void *cookie, std::optional<vext_mr_invalidation_reason> reason) {
-			auto &region = *static_cast<Region *>(cookie);
-			// A pool needs no watch, and peers may have its keys.
-			if (reason || !region.in_pool())
-				invalidate(region, reason.value_or(VEXT_MR_INVALIDATED_CHANGED));
-		});
-	admission_.note_delays(sources_.host.take_delays(), sources_.host.delay());
-	admission_.judge();
+	sources_.host.read_changes([this](void *cookie, vext_mr_invalidation_reason reason) {
+		invalidate(*static_cast<Region *>(cookie), reason);
+	});
+	admission(false).note_delays(sources_.host.take_delays(), sources_.host.delay());
+	admission(false).judge();
+}
+
+void Reclaimer::settle_account(const Registration &registration)
+{
+	Admission &account = admission(registration.ends_at_put);
+	account.settle(registration);
+	account.judge();
 }
 
 void Reclaimer::invalidate(Region &region, vext_mr_invalidation_reason reason)
 {
 	for (const Registration &each : region.cached)
-		admission_.settle(each);
+		admission(each.ends_at_put).settle(each);
 	statistics_.count_invalidations(reason, store_.invalidate(region));
 }
 
@@ -42,14 +46,17 @@ void Reclaimer::apply_changes()
 {
 	if (!sources_.host.has_changes())
 		return;
-	read_changes(sources_.host);
+	read_changes();
 	leave_dead_to_reaper();
 }
 
-void Reclaimer::catch_up()
+bool Reclaimer::catch_up()
 {
+	if (interrupted_a_lock())
+		return false;
 	const auto guard = store_.lock();
 	apply_changes();
+	return true;
 }
 
 void Reclaimer::leave_dead_to_reaper()
@@ -60,8 +67,10 @@ void Reclaimer::leave_dead_to_reaper()
 
 void Reclaimer::reap_if_abandoned()
 {
-	if (abandoned_)
-		release_dead();
+	if (!abandoned_)
+		return;
+	const DeferSignals defer_signals;
+	release_dead();
 }
 
 void Reclaimer::refund(Registration &registration, uint64_t bytes)
@@ -102,19 +111,23 @@ int Reclaimer::release(Store::Guard &guard, Registration &registration, const ve
 
 int Reclaimer::put(const vext_mr *mr, bool revoke)
 {
+	if (interrupted_a_lock())
+		return EDEADLK;
+	std::optional<DeferSignals> defer_signals; // it outlasts the lock
 	auto guard = store_.lock();
 	Handle *handle = store_.handle_of(mr);
 	Registration *registration = handle ? store_.drop(*handle) : nullptr;
 	if (!registration)
 		return EINVAL;
-	if (revoke && registration->is_cached()) {
-		admission_.settle(*registration);
-		admission_.judge();
+	if (registration->is_cached() &&
+	    (revoke || (registration->ends_at_put && !holds::seems_held(*registration)))) {
+		settle_account(*registration);
 		store_.retire(*registration);
-		statistics_.count_invalidations(VEXT_MR_INVALIDATED_REVOKED, 1);
+		statistics_.count_invalidations(VEXT_MR_INVALIDATED_REVOKED, revoke);
 	}
 	if (registration->is_cached() || holds::seems_held(*registration))
 		return revoke ? EINPROGRESS : 0;
+	defer_signals.emplace();
 	return release(guard, *registration, mr);
 }
 
@@ -168,21 +181,12 @@ bool Reclaimer::release_dead(Store::Guard &guard, bool on_reaper)
 Clock::time_point Reclaimer::reap()
 {
 	auto guard = store_.lock();
-	rechecking_ = false;
-	guard.unlock();
-	Clock::time_point next_recheck = Clock::time_point::max();
-	for (Source *source : sources_.ordinary)
-		next_recheck = std::min(next_recheck, source->recheck());
-
-	guard.lock();
-	rechecking_ |= next_recheck != Clock::time_point::max();
-	// Even with no changes, as reading is what makes a source's descriptor quiet again.
-	for (Source *source : sources_.ordinary)
-		read_changes(*source);
+	// Even with no changes, as reading is what makes the channel's descriptor quiet again.
+	read_changes();
 	if (Clock::now() >= next_sweep_)
 		sweep();
 	release_dead(guard, true);
-	return std::min(next_sweep_, next_recheck);
+	return next_sweep_;
 }
 
 // Each region is kept by a reference while its source is asked, and not by a hold, which would make
@@ -249,24 +253,28 @@ void Reclaimer::sweep()
 			      : Clock::time_point::max();
 }
 
-void Reclaimer::start_timers(const Region &region)
+void Reclaimer::start_sweeps()
 {
-	bool wake = region.memory == Memory::host &&
-		    region.source.check() == Source::Check::watch &&
-		    !std::exchange(rechecking_, true);
-	if (budget_.limits().idle && next_sweep_ == Clock::time_point::max()) {
-		next_sweep_ = Clock::now();
-		wake = true;
-	}
-	if (wake && reaper_)
+	if (!budget_.limits().idle || next_sweep_ != Clock::time_point::max())
+		return;
+	next_sweep_ = Clock::now();
+	if (reaper_)
 		reaper_->wake();
 }
 
-void Reclaimer::invalidate(Range pages)
+// The thread that is waited for may need an allocator's lock that the caller holds. So it gets a
+// second, and another for each GiB that is being unpinned.
+std::chrono::milliseconds Reclaimer::patience() const
+{
+	return std::chrono::milliseconds(1000 + (releases_.running_bytes >> 20));
+}
+
+bool Reclaimer::invalidate(Range pages)
 {
 	auto guard = store_.lock();
 	statistics_.count_invalidations(VEXT_MR_INVALIDATED_BY_CALL, store_.invalidate(pages));
 	release_dead(guard);
+	return jobs_.wait_until(guard, patience(), jobs_.those_so_far_have_ended(pages));
 }
 
 void Reclaimer::invalidate_host_memory(Store::Guard &guard)
@@ -278,9 +286,10 @@ void Reclaimer::invalidate_host_memory(Store::Guard &guard)
 
 void Reclaimer::invalidate(Region &region)
 {
+	if (interrupted_a_lock())
+		return;
 	const auto guard = store_.lock();
 	invalidate(region, VEXT_MR_INVALIDATED_CHANGED);
-	admission_.judge();
 	leave_dead_to_reaper();
 }
 
@@ -321,33 +330,12 @@ bool Reclaimer::evict(Amount wanted, bool thoroughly)
 		if (!victim)
 			break;
 		freed.bytes += victim->bytes();
-		admission_.settle(*victim);
-		admission_.judge();
+		settle_account(*victim);
 		evict(*victim);
 		if (!holds::seems_held(*victim))
 			remember(release(guard, *victim, &victim->handle.mr));
 	}
 	return release_dead(guard) || freed;
-}
-
-// A witness goes with its region's last registration.
-bool Reclaimer::evict_witness()
-{
-	auto guard = store_.lock();
-	for (int passed = 0; passed < 256; passed++) {
-		auto *region = static_cast<Region *>(sources_.shared.next_in_turn());
-		if (!region)
-			break;
-		if (!is_victim(*region))
-			continue;
-		while (!region->cached.empty()) {
-			admission_.settle(region->cached.front());
-			evict(region->cached.front());
-		}
-		admission_.judge();
-		break;
-	}
-	return release_dead(guard);
 }
 
 void Reclaimer::evict(Registration &registration)
@@ -373,15 +361,14 @@ void Reclaimer::evict_idle()
 // Waits for what is dead or being released now, and not for what other threads add meanwhile.
 bool Reclaimer::await_reaper(Store::Guard &guard)
 {
-	constexpr std::chrono::seconds patience{1};
 	if (!store_.dead().empty() && !(reaper_ && reaper_->hurry()))
 		release_dead(guard);
 	for (const uint64_t last = dead_taken_ + store_.dead().size(); dead_released_ < last;)
-		if (!jobs_.wait_until(guard, patience, [this, before = dead_released_] {
+		if (!jobs_.wait_until(guard, patience(), [this, before = dead_released_] {
 			    return dead_released_ != before;
 		    }))
 			return false;
-	return jobs_.wait_until(guard, patience, jobs_.those_so_far_have_ended());
+	return jobs_.wait_until(guard, patience(), jobs_.those_so_far_have_ended());
 }
 
 bool Reclaimer::flush_by_reaper()
@@ -394,12 +381,15 @@ bool Reclaimer::flush_by_reaper()
 bool Reclaimer::evict_by_reaper(Range pages)
 {
 	auto guard = store_.lock();
-	const uint64_t before = store_.entry_count();
 	store_.each_cached_in(pages, [this](Registration &each) {
 		if (!each.region->in_pool() && !holds::seems_held(each))
 			evict(each);
 	});
-	return store_.entry_count() == before || await_reaper(guard);
+	// They may also have died earlier, and be waiting for the reaper or in its hands.
+	const bool waiting = std::any_of(
+		store_.dead().begin(), store_.dead().end(),
+		[&](const Registration &each) { return Owner::of(each).range.overlaps(pages); });
+	return (!waiting && jobs_.those_so_far_have_ended(pages)()) || await_reaper(guard);
 }
 
 // Tries once more what has failed to deregister. Gives the first error.

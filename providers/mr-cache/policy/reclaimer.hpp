@@ -35,7 +35,7 @@ public:
 	void apply_changes();
 
 	// Call it after a registration has been cached. Needs the store's lock.
-	void start_timers(const Region &region);
+	void start_sweeps();
 
 	// Ends a registration that nobody holds, and returns the error of deregistering it. mr is
 	// null if it never had one. It drops the lock for a while.
@@ -52,10 +52,11 @@ public:
 	// Gives back the registration's part of the budget, if it has one.
 	void refund(Registration &registration, uint64_t bytes);
 
-	// The rest are called under no lock. Only flush() and the two after it wait for another
-	// thread.
+	// The rest are called under no lock. Only invalidate(), flush() and the two after it wait
+	// for another thread.
 
-	void catch_up();
+	// False if this thread may not take the lock.
+	bool catch_up();
 	// The calls of those names, and a put for a hold that the caller of get will never see.
 	int put(const vext_mr *mr, bool revoke);
 	void put_unseen(const Handle &handle) { remember(put(&handle.mr, false)); }
@@ -68,13 +69,13 @@ public:
 	bool reap_devices();
 	// Releases what is dead, if there is no reaper to do so any more.
 	void reap_if_abandoned();
-	void invalidate(Range pages);
+	// False if it gave up waiting for another thread's release.
+	bool invalidate(Range pages);
 	void invalidate(Region &region);
 
 	// Each says whether it released anything.
 	bool release_dead();
 	bool evict(Amount wanted, bool thoroughly);
-	bool evict_witness();
 
 	// On return every idle registration has been deregistered, or has failed again. Gives the
 	// first error that nobody has been told.
@@ -85,15 +86,19 @@ public:
 	bool flush_by_reaper();
 	bool evict_by_reaper(Range pages);
 
-	Admission &admission() { return admission_; }
+	// Keys that end at their put have an account of their own, so that they cannot close the
+	// cache to what it would keep.
+	Admission &admission(bool ends_at_put) { return admissions_[ends_at_put]; }
 	const Budget &budget() const { return budget_; }
 	uint64_t pinned_bytes() const { return registrar_.pinned_bytes(); }
 
 private:
-	void read_changes(Source &source);
+	void read_changes();
 	void invalidate(Region &region, vext_mr_invalidation_reason reason);
 	void evict(Registration &registration);
 	template <typename Wanted> void evict_each(Wanted &&wanted);
+	void settle_account(const Registration &registration);
+	std::chrono::milliseconds patience() const;
 	void evict_idle();
 	void sweep();
 	void examine_devices(Store::Guard &guard);
@@ -117,12 +122,11 @@ private:
 	std::atomic<int> unreported_{0};
 
 	// Guarded by the store's lock.
-	Admission admission_;
+	std::array<Admission, 2> admissions_;
 	Jobs jobs_;
 	const Region *examined_ = nullptr; // by the device timer, which has a reference to it
 	uint64_t dead_taken_ = 0, dead_released_ = 0; // from the store's queue
 	Clock::time_point next_sweep_ = Clock::time_point::max();
-	bool rechecking_ = false; // the reaper will call Source::recheck() without being woken
 	struct Stuck : boost::intrusive::list_base_hook<> {
 		Stuck(const Owner &its_owner, const vext_mr &its_mr, int its_error)
 			: owner(its_owner), mr(its_mr), error(its_error)

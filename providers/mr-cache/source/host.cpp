@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "host.hpp"
 
+#include "huge_pages.hpp"
 #include "util/events.hpp"
 #include "util/explain.hpp"
 
@@ -33,7 +34,7 @@ std::optional<vext_mr_bypass_reason> bypass_reason(vext_mmu_refusal refusal)
 	}
 }
 
-std::optional<vext_mr_invalidation_reason> invalidation_reason(uint32_t event_kind)
+vext_mr_invalidation_reason invalidation_reason(uint32_t event_kind)
 {
 	switch (event_kind) {
 	case VEXT_MMU_EVENT_UNMAPPED:
@@ -42,8 +43,6 @@ std::optional<vext_mr_invalidation_reason> invalidation_reason(uint32_t event_ki
 		return VEXT_MR_INVALIDATED_MOVED;
 	case VEXT_MMU_EVENT_DISCARDED:
 		return VEXT_MR_INVALIDATED_DISCARDED;
-	case VEXT_MMU_EVENT_GIVEN_UP:
-		return {};
 	default:
 		return VEXT_MR_INVALIDATED_CHANGED;
 	}
@@ -57,7 +56,7 @@ int HostSource::open(bool ordered_unmaps, bool admission)
 		ibv_get_ext_op(nullptr, VEXT_MMU_NOTIFY_OPS));
 	if (!notify_)
 		return errno;
-	if (!IBV_EXT_HAS_OP(notify_, settle_within))
+	if (!IBV_EXT_HAS_OP(notify_, confirm))
 		return explain({EOPNOTSUPP}, VEXT_MMU_NOTIFY_OPS " is too old").code;
 
 	const vext_mmu_channel_attr attr{sizeof(attr),
@@ -66,13 +65,11 @@ int HostSource::open(bool ordered_unmaps, bool admission)
 	channel_ = notify_->create_channel(&attr);
 	if (!channel_)
 		return errno;
-	if (channel_->size < offsetof(vext_mmu_channel, settled_at) + sizeof(settled_at_))
-		return explain({EOPNOTSUPP}, VEXT_MMU_NOTIFY_OPS " is too old").code;
 	mapping_calls_ = channel_->mapping_calls;
 	settled_at_ = channel_->settled_at;
 	admission_ = admission;
 	generation_ = channel_->generation;
-	check_ = channel_->flags & VEXT_MMU_CHANNEL_NEEDS_SETTLE ? Check::gate : Check::nothing;
+	check_ = channel_->flags & VEXT_MMU_CHANNEL_NEEDS_SETTLE ? Check::probe : Check::nothing;
 	return 0;
 }
 
@@ -84,6 +81,10 @@ HostSource::~HostSource()
 
 Source::Watched HostSource::watch(Range pages, void *cookie, const vext_mmu_pinner &pinner)
 {
+	// Huge pages come from a small pool. The program may want them again the moment that it has
+	// unmapped or discarded them, and we could release them only afterwards.
+	if (monitor() != VEXT_MONITOR_NONE && has_huge_pages(pages))
+		return {nullptr, nullptr, VEXT_MR_BYPASS_MEMORY_KIND};
 	const HoldError unseen;
 	void *pin = nullptr;
 	vext_mmu_refusal refusal{};

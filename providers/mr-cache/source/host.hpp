@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 
 #include "source.hpp"
 
@@ -36,11 +37,14 @@ public:
 	// Waits, for a bounded time, until every change that has taken effect shows in
 	// has_changes(). Under userfaultfd this is the gate, which answers for all watches at once.
 	void settle() { notify_->settle(channel_); }
-	[[gnu::always_inline]] Validity settle_within(uint64_t nanoseconds) const
+	// The same for a hit on these bytes, and it also finds the changes that raise no event.
+	// With `more`, it may answer for more bytes, and says which.
+	[[gnu::always_inline]] Validity probe(Range bytes, uint64_t nanoseconds, iovec *more) const
 	{
-		return static_cast<Validity>(notify_->settle_within(channel_, nanoseconds));
+		return static_cast<Validity>(notify_->confirm(channel_, bytes.addr(),
+							      bytes.length(), nanoseconds, more));
 	}
-	// Whether settle() has nothing to do, as no address has been mapped since it last did. Ask
+	// Whether those two have nothing to do, as no address has been mapped lately. Ask
 	// before has_changes(). The second load pairs with the release in the monitor's settle().
 	bool is_settled() const
 	{
@@ -61,7 +65,11 @@ public:
 
 	Watched watch(Range pages, void *cookie, const vext_mmu_pinner &pinner) override;
 	void unwatch(void *watch) override;
-	void read_changes(const Apply &apply) override;
+
+	// Passes on the changes that have been reported so far. It is called under the store's
+	// lock, and does not allocate.
+	using Apply = std::function<void(void *cookie, vext_mr_invalidation_reason)>;
+	void read_changes(const Apply &apply);
 
 private:
 	const uint64_t *generation_ = nullptr;

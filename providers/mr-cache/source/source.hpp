@@ -5,7 +5,6 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <optional>
 
 #include <infiniband/vext_mr_cache.h>
@@ -27,7 +26,7 @@ public:
 	// How a hit learns that its pages have changed.
 	enum class Check : uint8_t {
 		nothing, // it shows in HostSource::has_changes() as soon as it has taken effect
-		gate,	 // it shows there after HostSource::settle(), which answers for all watches
+		probe,	 // it shows there after HostSource::probe()
 		watch	 // it shows nowhere: confirm() examines the watch's memory
 	};
 
@@ -36,9 +35,7 @@ public:
 	struct Watched {
 		void *watch = nullptr; // null if the source refused or the pin failed
 		void *pin = nullptr;   // with a watch: the one pin that is left
-		// VEXT_MR_BYPASS_MEMORY_KIND passes the miss on to the next source.
 		std::optional<vext_mr_bypass_reason> refusal;
-		bool lacks_witness = false; // it may succeed once another's has gone
 	};
 
 	// Starts watching and has the pinner pin, in an order that lets no change slip between the
@@ -58,18 +55,6 @@ public:
 	{
 		return confirm(watch, range) == Validity::current;
 	}
-
-	// With Check::watch, nothing else finds the changes of idle host memory. So the reaper
-	// calls this, under no lock, after a region has been cached and then by the time that it
-	// returns.
-	virtual Clock::time_point recheck() { return Clock::time_point::max(); }
-
-	// With no reason, nothing has changed, but the source has stopped watching.
-	using Apply = std::function<void(void *cookie, std::optional<vext_mr_invalidation_reason>)>;
-
-	// Passes on the changes that have been found so far. It is called under the store's lock,
-	// and must not allocate.
-	virtual void read_changes(const Apply &) {}
 
 protected:
 	~Source() = default;

@@ -2,23 +2,13 @@
 // The sources of one cache. This is the only list of them.
 #pragma once
 
-#include <array>
-
 #include "device.hpp"
 #include "host.hpp"
 #include "pool.hpp"
-#include "shared.hpp"
 
 namespace vext::cache {
 
 struct Sources {
-	// 0, or an errno value with a reason for ibv_ext_last_error().
-	int open(uint32_t cache_flags, uint64_t max_bytes, bool admission)
-	{
-		shared.open(max_bytes);
-		return host.open(cache_flags & VEXT_MR_CACHE_ORDERED_UNMAPS, admission);
-	}
-
 	bool includes(const Source *source) const
 	{
 		return reinterpret_cast<uintptr_t>(source) - reinterpret_cast<uintptr_t>(this) <
@@ -26,13 +16,9 @@ struct Sources {
 	}
 
 	HostSource host;
-	PoolSource pool{host};
-	SharedSource shared;
+	PoolSource pool;
 	DeviceSources devices;
 	DmabufSource dmabufs;
-
-	// Those that a miss on host memory tries, in this order.
-	const std::array<Source *, 2> ordinary{&host, &shared};
 };
 
 } // namespace vext::cache

@@ -18,8 +18,8 @@ constexpr std::array<Bypass, 11> bypasses{{
 	{"no-monitor", "no monitor is running"},
 	{"unmapped", "a part of it is not mapped for the CPU"},
 	{"memory-kind",
-	 "without the module, private file mappings, shared hugetlb, files that are not on tmpfs "
-	 "or ext4, and before Linux 6.11 all but private anonymous memory, need a pool"},
+	 "hugetlb memory, and without the module shared memory and mapped files, are kept only in "
+	 "a pool"},
 	{"device-memory", "it is device memory, and no source vouches for it"},
 	{"foreign-userfaultfd", "another userfaultfd owns its mapping"},
 	{"resources", "the monitor is out of watches, mappings or memory"},

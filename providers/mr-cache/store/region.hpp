@@ -26,8 +26,9 @@ struct Region;
 struct alignas(64) Handle {
 	// First, as callers get its address. It changes only while nobody holds it.
 	vext_mr mr;
-	// The region's source for as long as the registration is cached, and otherwise null.
-	std::atomic<Source *> source;
+	// The region's source for as long as the registration is cached, and otherwise 0. It is
+	// combined with this handle's address, so that a copy of the handle does not pass for it.
+	std::atomic<uintptr_t> source;
 	// A bit for each shard that may be counting its holds. See holds.hpp.
 	std::atomic<uint32_t> shards;
 	// The index of its PD, and the flags below. It changes only while nobody holds it.
@@ -38,9 +39,19 @@ struct alignas(64) Handle {
 	// Its range is not one of addresses, so no hint that leads here may serve a get.
 	static constexpr uint32_t of_dmabuf = 1U << 30;
 
-	// Pairs with the release in Store::finish(). A null that Store::retire() has stored is seen
+	// Pairs with the release below. A 0 that Store::retire() has stored is seen
 	// because of the acquire in HostSource::has_changes().
-	Source *cached_by() const { return source.load(std::memory_order_acquire); }
+	Source *cached_by() const
+	{
+		const uintptr_t word = source.load(std::memory_order_acquire);
+		return word ? reinterpret_cast<Source *>(word ^ address()) : nullptr;
+	}
+	void set_cached_by(const Source &its)
+	{
+		source.store(reinterpret_cast<uintptr_t>(&its) ^ address(),
+			     std::memory_order_release);
+	}
+	uintptr_t address() const { return reinterpret_cast<uintptr_t>(this); }
 
 	// For a thread that does not hold it. What it reads may be torn or another registration's.
 	Range peek_range() const
@@ -74,6 +85,7 @@ struct Registration {
 	ListHook in_queue; // one of the store's
 	// The holds that no shard counts. It is read without the lock too.
 	std::atomic<uint64_t> central_holds{0};
+	bool ends_at_put = false;      // it is cached only while it is held
 	bool exclusive = false;	       // it is held, exclusively
 	bool used_exclusively = false; // since the last holds::take_use()
 	bool was_cached = false;       // so that it counts as dead until it is released
@@ -136,12 +148,13 @@ struct Owner {
 	static Owner of(const Registration &registration)
 	{
 		const Region &region = *registration.region;
-		return {registration.pd, region.in_pool() ? region.range() : Range(),
-			&region.source};
+		return {registration.pd, region.memory == Memory::dmabuf ? Range() : region.range(),
+			region.in_pool(), &region.source};
 	}
 
 	const Pd *pd;
-	Range piece; // of a pool, or else empty
+	Range range; // empty if it has no addresses
+	bool in_pool;
 	const Source *source;
 };
 
@@ -150,7 +163,7 @@ struct Selection {
 	bool has(const Owner &owner) const
 	{
 		return (!pd || owner.pd == pd) && (!source || owner.source == source) &&
-		       (!pool || (!owner.piece.empty() && pool->contains(owner.piece)));
+		       (!pool || (owner.in_pool && pool->contains(owner.range)));
 	}
 	bool has(const Registration &registration) const { return has(Owner::of(registration)); }
 

@@ -28,6 +28,7 @@ struct Request {
 	uint32_t access;
 	uint32_t flags;
 	uint32_t pd = 0;
+	bool ends_at_put = false; // it takes only a registration that ends at its last put
 
 	Range range() const { return {addr, addr + length}; }
 	bool cacheable() const { return !(access & ~cacheable_access); }

@@ -34,19 +34,30 @@ void hold_exclusively(Registration &registration)
 	registration.region->cached.push_back(registration);
 }
 
-// Takes a hold, unless that and an existing one would exclude each other.
-bool hold_if_free(Registration &registration, bool exclusive)
+// Its words stay closed too, so that the last put comes to the lock.
+void hold_until_put(Registration &registration)
 {
-	if (registration.exclusive)
+	registration.central_holds++;
+}
+
+// Takes a hold, unless that and an existing one would exclude each other, or the key would not end
+// when the request wants it to.
+bool hold_if_free(Registration &registration, const Request &request)
+{
+	if (registration.exclusive || registration.ends_at_put != request.ends_at_put)
 		return false;
-	if (!exclusive) {
+	if (!request.exclusive() && !request.ends_at_put) {
 		holds::take(registration, true);
 		return true;
 	}
-	if (holds::seems_held(registration) || holds::gather(registration))
+	if (!request.exclusive()) {
+		hold_until_put(registration);
+	} else if (holds::seems_held(registration) || holds::gather(registration)) {
 		return false;
-	hold_exclusively(registration);
-	registration.used_exclusively = true;
+	} else {
+		hold_exclusively(registration);
+		registration.used_exclusively = true;
+	}
 	registration.count_hits(1);
 	return true;
 }
@@ -117,7 +128,7 @@ Handle *Store::hold_in(const Index &index, const Request &request)
 	Handle *found = nullptr;
 	const auto take = [&](Handle &handle) {
 		if ((pooled ? serves_pooled(handle, request) : serves(handle, request)) &&
-		    hold_if_free(Chunk::registration_of(handle), request.exclusive()))
+		    hold_if_free(Chunk::registration_of(handle), request))
 			found = &handle;
 		return found;
 	};
@@ -152,7 +163,7 @@ Handle *Store::hold_dmabuf(uint64_t inode, const Request &request,
 		// It has only the one.
 		Registration &only = region.cached.front();
 		if (serves(only.handle, flagged) && accept(region.watch) &&
-		    hold_if_free(only, request.exclusive()))
+		    hold_if_free(only, request))
 			found = &only.handle;
 		return found;
 	});
@@ -263,10 +274,13 @@ void Store::finish(Registration &registration, const Plan &plan, const vext_mr &
 		return;
 	}
 	// Before the hold, which opens the registration to other threads.
-	registration.handle.source.store(&region.source, std::memory_order_release);
+	registration.ends_at_put = plan.request.ends_at_put;
+	registration.handle.set_cached_by(region.source);
 	region.cached.push_front(registration);
 	if (plan.request.exclusive())
 		hold_exclusively(registration);
+	else if (plan.request.ends_at_put)
+		hold_until_put(registration);
 	else
 		holds::take(registration, false);
 
@@ -291,7 +305,7 @@ void Store::finish(Registration &registration, const Plan &plan, const vext_mr &
 
 void Store::retire(Registration &registration)
 {
-	registration.handle.source.store(nullptr, std::memory_order_relaxed);
+	registration.handle.source.store(0, std::memory_order_relaxed);
 	const Memory memory = registration.region->memory;
 	if (memory == Memory::pool) {
 		pool_index_.erase(registration.handle);
@@ -336,7 +350,6 @@ size_t Store::invalidate(Range pages)
 
 size_t Store::invalidate_host_memory()
 {
-	host_invalidations_++;
 	size_t retired = 0;
 	while (!cached_.empty())
 		retired += invalidate(*cached_.front().region);

@@ -11,12 +11,12 @@
 //   dead      nobody holds it and no get can find it: it waits to be released
 #pragma once
 
-#include <mutex>
 #include <optional>
 
 #include "holds.hpp"
 #include "index.hpp"
 #include "util/interval_set.hpp"
+#include "util/mutex.hpp"
 #include "util/slab.hpp"
 
 namespace vext::cache {
@@ -79,7 +79,7 @@ public:
 	uint64_t idle_bytes(const Source &except) const;
 
 	// All the rest needs this lock.
-	using Guard = std::unique_lock<std::mutex>;
+	using Guard = std::unique_lock<Mutex>;
 	Guard lock() { return Guard(lock_); }
 
 	// Gets and puts
@@ -116,7 +116,6 @@ public:
 	size_t invalidate(Region &region);
 	size_t invalidate(Range pages);
 	size_t invalidate_host_memory();
-	uint64_t host_invalidations() const { return host_invalidations_; }
 	// For a pool, it also keeps the misses in flight from being cached.
 	void retire_all(const Selection &which);
 
@@ -178,7 +177,7 @@ private:
 	Slab<Chunk> chunks_;
 
 	// Nothing is allocated, registered, deregistered, watched or unwatched under it.
-	alignas(64) std::mutex lock_;
+	alignas(64) Mutex lock_;
 	Arena<Region> regions_;
 	IntervalSet tree_, dmabufs_; // the regions that are pending or valid
 	Queue cached_, on_device_, pooled_, uncached_, dead_, free_;
@@ -188,8 +187,7 @@ private:
 	// Whether misses have differed in more than their range. See region_to_join().
 	std::optional<std::array<uint32_t, 3>> last_kind_;
 	bool kinds_differ_ = false;
-	uint64_t dead_bytes_ = 0;	  // of all that are no longer cached, held ones too
-	uint64_t host_invalidations_ = 0; // of all of it
+	uint64_t dead_bytes_ = 0; // of all that are no longer cached, held ones too
 };
 
 } // namespace vext::cache

@@ -58,10 +58,10 @@ Finding check_choice(const vext_mmu_notify_ops &notify, vext_monitor best, Exami
 
 	Finding finding{"monitor", Level::ok, "best-available", *result.monitor};
 	if (chosen == VEXT_MONITOR_UMMUNOTIFY)
-		finding.summary += ": all ordinary memory is cached";
+		finding.summary += ": all ordinary memory but hugetlb is cached";
 	else if (chosen == VEXT_MONITOR_USERFAULTFD)
-		finding.summary += ": private anonymous memory is cached, and from Linux 6.11 "
-				   "most shared memory and private hugetlb";
+		finding.summary += ": private anonymous memory is cached; shared memory and "
+				   "mapped files need a pool";
 	else
 		finding.summary += ": nothing is cached";
 	if (chosen != best) {

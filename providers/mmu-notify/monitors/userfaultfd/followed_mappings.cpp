@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "followed_mappings.hpp"
 
-#include "util/old_headers.hpp"
+#include "util/maps_file.hpp"
 
 namespace vext::mmu {
 namespace {
@@ -45,21 +45,15 @@ Probe probe_huge(const Userfaultfd &uffd, const ProcMaps &maps, const Vma &vma, 
 	return now && *now == vma ? answer : Probe::other;
 }
 
-// Where the kernel does not tell a mapping's protection, we have it fault in one page, as a pin
-// would. Writing comes first, because a read fault can cost the program a huge page.
-vext_mmu_refusal try_access(const Userfaultfd &uffd, Range pages, Patience &patience)
+bool is_locked(Range pages)
 {
-	// A fault in another userfaultfd's mapping would wait for its handler.
-	if (probe(uffd, pages, patience) == Probe::anonymous && uffd.follow(pages) == EBUSY)
-		return VEXT_MMU_REFUSED_FOREIGN;
-	for (const int advice : {MADV_POPULATE_WRITE, MADV_POPULATE_READ})
-		if (!syscall(SYS_madvise, pages.start, page_size(), advice))
-			return VEXT_MMU_REFUSED_NOTHING;
-	return errno == EINVAL ? VEXT_MMU_REFUSED_DEVICE_MEMORY : VEXT_MMU_REFUSED_RESOURCES;
+	// With MS_ASYNC it does nothing but refuse locked memory.
+	return syscall(SYS_msync, pages.start, pages.length(), MS_ASYNC | MS_INVALIDATE) &&
+	       errno == EBUSY;
 }
 
 // The result may not own the lock, if the caller is the reader.
-std::unique_lock<std::mutex> take(std::mutex &lock, Caller caller)
+std::unique_lock<Mutex> take(Mutex &lock, Caller caller)
 {
 	return caller == Caller::reader ? std::unique_lock(lock, std::try_to_lock)
 					: std::unique_lock(lock);
@@ -94,7 +88,7 @@ bool FollowedMappings::follows(const Userfaultfd &uffd, Range pages)
 }
 
 vext_mmu_refusal FollowedMappings::follow(const Userfaultfd &uffd, const ProcMaps &maps,
-					  Range pages)
+					  Range pages, const IntervalNode &watch)
 {
 	const std::lock_guard guard(change_lock_);
 	if (closed_)
@@ -102,7 +96,7 @@ vext_mmu_refusal FollowedMappings::follow(const Userfaultfd &uffd, const ProcMap
 	for (Patience patience; !pages.empty();) {
 		if (!make_room())
 			return VEXT_MMU_REFUSED_RESOURCES;
-		if (const auto refusal = follow_mapping_at(uffd, maps, pages, patience))
+		if (const auto refusal = follow_mapping_at(uffd, maps, pages, watch, patience))
 			return refusal;
 	}
 	return VEXT_MMU_REFUSED_NOTHING;
@@ -122,7 +116,8 @@ bool FollowedMappings::make_room()
 
 // Follows the mapping at the start of rest, and takes what that covers off rest.
 vext_mmu_refusal FollowedMappings::follow_mapping_at(const Userfaultfd &uffd, const ProcMaps &maps,
-						     Range &rest, Patience &patience)
+						     Range &rest, const IntervalNode &watch,
+						     Patience &patience)
 {
 	Vma failed;
 	int error = 0;
@@ -136,8 +131,6 @@ vext_mmu_refusal FollowedMappings::follow_mapping_at(const Userfaultfd &uffd, co
 							  : VEXT_MMU_REFUSED_RESOURCES;
 		if (!vma->accessible.value_or(true))
 			return VEXT_MMU_REFUSED_DEVICE_MEMORY;
-		if (vma->shared)
-			return refuse_shared(uffd, vma->range, patience);
 		if (!vma->fileless && !vma->huge)
 			return VEXT_MMU_REFUSED_MEMORY_KIND;
 		if (error && *vma == failed)
@@ -145,14 +138,17 @@ vext_mmu_refusal FollowedMappings::follow_mapping_at(const Userfaultfd &uffd, co
 
 		const Range part = rest.intersection(vma->range);
 		if (!vma->accessible.has_value())
-			if (const auto refusal = try_access(uffd, part, patience))
+			if (const auto refusal = check_access(uffd, vma->range, part, patience))
 				return refusal;
 		if (!may_follow(*vma))
 			return VEXT_MMU_REFUSED_RESOURCES;
+		if (!fire_if_unfollowed(uffd, *vma, watch, patience))
+			break;
 		failed = *vma;
 		error = uffd.follow(vma->range);
 		if (error)
 			continue;
+		const Range followed = follow_locks_parts(uffd, maps, *vma, watch, patience);
 		any_followed_ = true;
 
 		// Following succeeds on shared memory and across holes too, so ask what is there
@@ -162,7 +158,7 @@ vext_mmu_refusal FollowedMappings::follow_mapping_at(const Userfaultfd &uffd, co
 					    : probe(uffd, part, patience);
 		const Time until = keep_until(vma->range);
 		const std::lock_guard guard(monitor_lock_);
-		table_.add(vma->range, until);
+		table_.add(followed, until);
 		if (now == Probe::in_flight)
 			break;
 		if (now == Probe::anonymous) {
@@ -173,26 +169,70 @@ vext_mmu_refusal FollowedMappings::follow_mapping_at(const Userfaultfd &uffd, co
 	return VEXT_MMU_REFUSED_UNSTABLE;
 }
 
-// A client may go on to duplicate a shared mapping that we refuse for its kind, and another
-// userfaultfd would get the duplicate's events and faults.
-vext_mmu_refusal FollowedMappings::refuse_shared(const Userfaultfd &uffd, Range mapping,
-						 Patience &patience)
+// For kernels that do not tell one mapping's protection. We have them fault in a page, where that
+// cannot add one: it is there already, or the mapping was inaccessible when we last looked.
+vext_mmu_refusal FollowedMappings::check_access(const Userfaultfd &uffd, Range mapping, Range pages,
+						Patience &patience)
 {
-	auto followed = uffd.is_followed(first_page(mapping), kept_);
-	while (!followed && patience.wait())
-		followed = uffd.is_followed(first_page(mapping), kept_);
-	if (!followed)
-		return VEXT_MMU_REFUSED_UNSTABLE;
-	if (!*followed)
-		return VEXT_MMU_REFUSED_MEMORY_KIND;
-	if (const int error = uffd.follow(mapping))
-		return refusal_for(error);
-	// It is ours: it was mapped just before we followed these addresses. With a record it will
-	// be let go.
-	any_followed_ = true;
-	const std::lock_guard guard(monitor_lock_);
-	table_.add(mapping);
-	return VEXT_MMU_REFUSED_MEMORY_KIND;
+	std::optional<bool> accessible;
+	if (mapping != last_inaccessible_ && !is_resident(first_page(pages))) {
+		accessible = all_mappings_in(first_page(pages), std::mem_fn(&MapsLine::accessible));
+	} else {
+		// A fault in another userfaultfd's mapping would wait for its handler.
+		if (probe(uffd, pages, patience) == Probe::anonymous && uffd.follow(pages) == EBUSY)
+			return VEXT_MMU_REFUSED_FOREIGN;
+		const bool read =
+			!syscall(SYS_madvise, pages.start, page_size(), MADV_POPULATE_READ);
+		if (read || errno == EINVAL)
+			accessible = read;
+	}
+	if (!accessible.has_value())
+		return VEXT_MMU_REFUSED_RESOURCES;
+	if (!*accessible || mapping == last_inaccessible_)
+		last_inaccessible_ = *accessible ? Range() : mapping;
+	return *accessible ? VEXT_MMU_REFUSED_NOTHING : VEXT_MMU_REFUSED_DEVICE_MEMORY;
+}
+
+// A watch in a mapping that is not followed has missed a change. Its hits find that out by the
+// probe, but would not once we follow the mapping again. False if an event is in the way.
+bool FollowedMappings::fire_if_unfollowed(const Userfaultfd &uffd, const Vma &vma,
+					  const IntervalNode &watch, Patience &patience)
+{
+	const Probe answer = probe(uffd, vma.huge ? first_page(vma.range) : vma.range, patience);
+	if (answer == Probe::other) {
+		const std::lock_guard guard(monitor_lock_);
+		fire_others_(vma.range, watch);
+	}
+	return answer != Probe::in_flight;
+}
+
+// mlock splits a mapping, and munlock joins the parts only if all or none of them are followed.
+// Otherwise the program's next mremap would fail. So we also follow the neighbours that differ from
+// this mapping in being locked, and theirs in turn. Returns the range of them all.
+Range FollowedMappings::follow_locks_parts(const Userfaultfd &uffd, const ProcMaps &maps,
+					   const Vma &vma, const IntervalNode &watch,
+					   Patience &patience)
+{
+	Range all = vma.range;
+	for (const bool upwards : {false, true})
+		for (bool locked = is_locked(first_page(vma.range));; locked = !locked) {
+			const uintptr_t next = upwards ? all.end : all.start - page_size();
+			if (is_locked({next, next + page_size()}) == locked)
+				break;
+			auto part = maps.find(next);
+			if (!part || !part->fileless ||
+			    !(part->accessible
+				      ? *part->accessible
+				      : !check_access(uffd, part->range, part->range, patience)) ||
+			    (upwards ? part->range.start != all.end
+				     : part->range.end != all.start) ||
+			    !fire_if_unfollowed(uffd, *part, watch, patience) ||
+			    uffd.follow(part->range))
+				break;
+			(upwards ? all.end : all.start) =
+				upwards ? part->range.end : part->range.start;
+		}
+	return all;
 }
 
 bool FollowedMappings::may_follow(const Vma &vma)
@@ -288,6 +328,12 @@ bool FollowedMappings::let_go_of_one(const Userfaultfd &uffd, const ProcMaps &ma
 	// addresses.
 	if (table_.any_watch(vma->range)) {
 		table_.add(vma->range);
+		return true;
+	}
+	// If it grew again between our look and the call, we would split it. So wait until it
+	// rests.
+	if (vma->range.end > table_.record_at(vma->range.end - 1).end) {
+		table_.add(vma->range, Time::clock::now() + idle_pause);
 		return true;
 	}
 	table_.cut(vma->range);

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <array>
-#include <mutex>
 
 #include <infiniband/vext_mmu_notify.h>
 
@@ -17,8 +16,12 @@
 #include "proc_maps.hpp"
 #include "seams.hpp"
 #include "userfaultfd.hpp"
+#include "util/mutex.hpp"
 
 namespace vext::mmu {
+
+// The reader leaves an idle mapping for this long at least, in which it may well be watched again.
+constexpr std::chrono::milliseconds idle_pause{10};
 
 // Every call is made without the monitor's lock, and none calls the allocator.
 class FollowedMappings {
@@ -28,8 +31,13 @@ public:
 		reader // it never waits for a lock, whose holder may be waiting for the reader
 	};
 
-	FollowedMappings(MappingTable &table, Headroom &headroom, std::mutex &monitor_lock)
-		: table_(table), headroom_(headroom), monitor_lock_(monitor_lock)
+	// Fires the watches at some pages, but for one. It needs the monitor's lock.
+	using FireOthers = std::function<void(Range pages, const IntervalNode &spared)>;
+
+	FollowedMappings(MappingTable &table, Headroom &headroom, Mutex &monitor_lock,
+			 FireOthers fire_others)
+		: table_(table), headroom_(headroom), monitor_lock_(monitor_lock),
+		  fire_others_(std::move(fire_others))
 	{
 	}
 
@@ -41,7 +49,8 @@ public:
 
 	// Whether one mapping that we follow holds them all. This is the quick way.
 	bool follows(const Userfaultfd &uffd, Range pages);
-	vext_mmu_refusal follow(const Userfaultfd &uffd, const ProcMaps &maps, Range pages);
+	vext_mmu_refusal follow(const Userfaultfd &uffd, const ProcMaps &maps, Range pages,
+				const IntervalNode &watch);
 
 	// Lets go of some of the idle mappings that are due.
 	void let_go(const Userfaultfd &uffd, const ProcMaps &maps, Caller caller);
@@ -58,9 +67,15 @@ private:
 	using Time = MappingTable::Time;
 
 	vext_mmu_refusal follow_mapping_at(const Userfaultfd &uffd, const ProcMaps &maps,
-					   Range &rest, Patience &patience);
+					   Range &rest, const IntervalNode &watch,
+					   Patience &patience);
+	vext_mmu_refusal check_access(const Userfaultfd &uffd, Range mapping, Range pages,
+				      Patience &patience);
+	bool fire_if_unfollowed(const Userfaultfd &uffd, const Vma &vma, const IntervalNode &watch,
+				Patience &patience);
+	Range follow_locks_parts(const Userfaultfd &uffd, const ProcMaps &maps, const Vma &vma,
+				 const IntervalNode &watch, Patience &patience);
 	bool make_room();
-	vext_mmu_refusal refuse_shared(const Userfaultfd &uffd, Range mapping, Patience &patience);
 	bool may_follow(const Vma &vma);
 	Time keep_until(Range mapping) const;
 	bool let_go_of_one(const Userfaultfd &uffd, const ProcMaps &maps, Caller caller);
@@ -69,7 +84,8 @@ private:
 
 	MappingTable &table_;
 	Headroom &headroom_;
-	std::mutex &monitor_lock_;
+	Mutex &monitor_lock_;
+	const FireOthers fire_others_;
 	Range kept_;
 
 	// The mapping that is being let go. It is set with the monitor's lock, and the flag is
@@ -79,9 +95,10 @@ private:
 
 	// Held while a mapping is followed or let go, and guards all below. It comes before the
 	// monitor's lock.
-	std::mutex change_lock_;
+	Mutex change_lock_;
 	bool closed_ = false;
 	bool any_followed_ = false;
+	Range last_inaccessible_;
 	Seams seams_;
 	std::array<Range, 64> recently_let_go_{};
 	size_t let_go_count_ = 0;

@@ -5,6 +5,9 @@
 // any event is unread, and only then loads the generation. The reader marks the generation busy
 // before each read, so an event that the gate no longer sees is one that the generation shows.
 //
+// Some changes raise no event, but leave a mapping that we do not follow. So a hit asks the probe,
+// which is the gate and also tells whether its pages are still followed.
+//
 // The reader has a descriptor table of its own. Whatever the program closes, the mappings stay
 // followed until the reader has fired every watch. It uses no descriptor of the program's table, so
 // it cannot log. It never calls the allocator, and never maps or unmaps.
@@ -14,35 +17,54 @@
 #include <span>
 #include <thread>
 
+#include "discards.hpp"
 #include "event_delay.hpp"
+#include "extents.hpp"
 #include "followed_mappings.hpp"
 #include "gpu_hmm.hpp"
+#include "map_query.hpp"
 #include "mapping_counter.hpp"
 #include "monitors/table.hpp"
 #include "noise.hpp"
+#include "priority.hpp"
 #include "reader_link.hpp"
 #include "self_test.hpp"
 #include "util/background_thread.hpp"
 #include "util/explain.hpp"
 #include "util/mapping.hpp"
+#include "util/per_process.hpp"
+#include "util/silent_changes.hpp"
 
 namespace vext::mmu {
 namespace {
 
 using namespace std::chrono_literals;
 using Caller = FollowedMappings::Caller;
+using Probe = Userfaultfd::Probe;
 using Time = MappingTable::Time;
 
 constexpr Range everything{0, UINTPTR_MAX};
 constexpr Time never = Time::max();
 
-// The reader leaves an idle mapping for this long at least, in which it may well be watched again.
-constexpr auto idle_pause = 10ms;
+class UserfaultfdMonitor;
+
+// The monitor that is running, for those who have no channel to it.
+struct Current {
+	std::atomic<UserfaultfdMonitor *> monitor{nullptr};
+	std::atomic<unsigned> users{0};
+};
 
 class UserfaultfdMonitor final : public Monitor {
 public:
 	explicit UserfaultfdMonitor(KeptFd uffd) : uffd_(std::move(uffd)) {}
-	~UserfaultfdMonitor() override { stop_reader(); }
+	~UserfaultfdMonitor() override
+	{
+		auto *self = this;
+		current_.monitor.compare_exchange_strong(self, nullptr);
+		stop_reader();
+		while (current_.users)
+			std::this_thread::sleep_for(100us);
+	}
 
 	// 0, or an errno value with a reason for ibv_ext_last_error().
 	int start()
@@ -73,6 +95,8 @@ public:
 		if (const int error = self_test_.run(Userfaultfd(uffd_.unchecked())))
 			return error;
 		counter_.start(link_);
+		priority_.keep_ahead_of_all();
+		current_.monitor = this;
 		return 0;
 	}
 
@@ -100,26 +124,50 @@ public:
 		// With the lock held it can be busy only while the reader drops events. The reader
 		// rings the bells when it is done.
 		const uint64_t now = __atomic_load_n(generation(), __ATOMIC_ACQUIRE);
-		if (now & 1)
+		if (now & 1 || (missed_a_change_ && missed_a_change_.exchange(false)))
 			fire(everything, VEXT_MMU_EVENT_CHANGED);
 		return now & ~uint64_t{1};
 	}
 
-	// The number is not checked, as that would cost a hit two more system calls. Nearly every
-	// other file refuses the ioctl with an error that makes us look.
+	// The number is not checked here or in confirm(), as that would cost a hit two more system
+	// calls. Nearly every other file refuses the gate with an error that makes us look.
 	int settle(uint64_t nanoseconds) noexcept override
 	{
-		if (counter_.is_settled())
+		if (counter_vouches())
 			return 0;
-		if (counter_.note_visit_to_gate())
-			link_.wake();
 		const int error = gate();
 		return error ? wait_for_gate(error, nanoseconds) : 0;
+	}
+
+	int confirm(Range bytes, uint64_t nanoseconds, iovec *more) noexcept override
+	{
+		if (counter_vouches() || (more && confirm_mapping(bytes, *more)))
+			return 0;
+		const Range pages{bytes.start & page_mask_, (bytes.end + ~page_mask_) & page_mask_};
+		const Range part = extents_.guess(pages);
+		const Probe answer = probe(part);
+		if (answer == Probe::anonymous && part == pages) [[likely]]
+			return 0;
+		return go_on_confirming(pages, part, answer, nanoseconds);
+	}
+
+	// For pages that have changed, or are about to, without an event. Without the lock.
+	void report(Range pages)
+	{
+		if (interrupted_a_lock()) {
+			missed_a_change_ = true;
+			__atomic_fetch_add(&generation_.value, 2, __ATOMIC_RELEASE);
+			return;
+		}
+		const std::lock_guard guard(lock);
+		if (fire(pages, VEXT_MMU_EVENT_CHANGED))
+			announce();
 	}
 
 	vext_mmu_refusal arm(Watch &watch) override
 	{
 		const Range pages = watch.range().pages();
+		bool discarded = false;
 		{
 			// First, so that no event slips between the look at the mappings and the
 			// watch.
@@ -129,14 +177,21 @@ public:
 			if (watch.mailbox->avoids_noise && noise_.avoids(pages))
 				return VEXT_MMU_REFUSED_NOISY;
 			table_.add_watch(watch);
+			discarded = discards_.is_marked(pages);
+		}
+		if (discarded && !discards_.have_ended(pages)) {
+			disarm(watch);
+			return VEXT_MMU_REFUSED_UNSTABLE;
 		}
 		// No other file agrees to follow a mapping that ours follows, so the number needs
 		// no check for this.
 		if (followed_.follows(Userfaultfd(uffd_.unchecked()), pages))
 			return VEXT_MMU_REFUSED_NOTHING;
+		priority_.keep_ahead_of_caller();
+		priority_.keep_ahead_of_all();
 		const Userfaultfd uffd(uffd_.get());
 		const auto refusal = uffd.fd() < 0 ? VEXT_MMU_REFUSED_NO_MONITOR
-						   : followed_.follow(uffd, maps(), pages);
+						   : followed_.follow(uffd, maps(), pages, watch);
 		if (refusal)
 			disarm(watch);
 		if (headroom_.next_count() != never)
@@ -191,27 +246,105 @@ private:
 			abandon();
 	}
 
-	int gate() const
+	bool counter_vouches()
 	{
-		const int error = Userfaultfd(uffd_.unchecked()).gate_inline();
-		// The kernel's load in the gate is relaxed, and the generation's must follow it.
+		if (counter_.is_settled())
+			return true;
+		if (counter_.note_visit_to_gate())
+			link_.wake();
+		return false;
+	}
+
+	// The kernel's load in the gate is relaxed, and the generation's must follow it.
+	template <typename Answer> static Answer before_later_loads(Answer answer)
+	{
 #ifndef __SANITIZE_THREAD__
 		std::atomic_thread_fence(std::memory_order_acquire);
 #endif
-		return error;
+		return answer;
+	}
+
+	[[gnu::always_inline]] int gate() const
+	{
+		return before_later_loads(Userfaultfd(uffd_.unchecked()).gate());
+	}
+
+	[[gnu::always_inline]] Probe probe(Range pages) const
+	{
+		return before_later_loads(Userfaultfd(uffd_.unchecked()).probe(pages));
+	}
+
+	// One probe for the whole mapping, as we have recorded it or else as the kernel has it.
+	[[gnu::noinline]] bool confirm_mapping(Range bytes, iovec &confirmed)
+	{
+		const auto confirms = [&](Range mapping) {
+			if (!mapping.contains(bytes) || probe(mapping) != Probe::anonymous)
+				return false;
+			confirmed = {mapping.addr(), mapping.length()};
+			return true;
+		};
+		const KeepErrno keep_errno;
+		return confirms(record_unless_busy(bytes.start)) ||
+		       confirms(query_map(maps_.unchecked(), bytes.start)->range);
+	}
+
+	// A hit waits for no lock.
+	Range record_unless_busy(uintptr_t address)
+	{
+		const std::unique_lock guard(lock, std::try_to_lock);
+		return guard ? table_.record_at(address) : Range();
+	}
+
+	// Probes the rest mapping by mapping, given the answer for a part at its start.
+	[[gnu::noinline]] int go_on_confirming(Range rest, Range part, Probe answer,
+					       uint64_t nanoseconds) noexcept
+	{
+		const KeepErrno keep_errno;
+		for (Patience patience(nanoseconds);; answer = probe(part = extents_.guess(rest))) {
+			const Range first{rest.start, rest.start + page_size()};
+			if (answer == Probe::other && part != first &&
+			    (answer = probe(first)) == Probe::anonymous)
+				part = before_later_loads(
+					extents_.search(Userfaultfd(uffd_.unchecked()), part));
+			if (answer == Probe::in_flight && !patience.wait())
+				return give_up_waiting(nanoseconds);
+			if (answer == Probe::other)
+				return report_unfollowed(first);
+			if (answer == Probe::anonymous && (rest.start = part.end) == rest.end)
+				return 0;
+		}
+	}
+
+	int report_unfollowed(Range page)
+	{
+		// Or else it was not our userfaultfd that answered.
+		const int error = Userfaultfd(uffd_.get()).gate();
+		if (error && error != EAGAIN)
+			return give_up();
+		report(page);
+		return 0;
+	}
+
+	// The number is checked, but not for one who has no time for that.
+	int give_up_waiting(uint64_t nanoseconds)
+	{
+		return nanoseconds != patiently || uffd_.get() >= 0 ? EBUSY : give_up();
+	}
+
+	// With every watch fired, there is no change left to wait for.
+	int give_up()
+	{
+		if (interrupted_a_lock())
+			return EBUSY;
+		abandon();
+		return 0;
 	}
 
 	[[gnu::noinline]] int wait_for_gate(int error, uint64_t nanoseconds) noexcept
 	{
 		for (Patience patience(nanoseconds); error == EAGAIN && patience.wait();)
 			error = gate();
-		// The number is checked, but not for one who has no time for that.
-		if (error == EAGAIN && (nanoseconds != patiently || uffd_.get() >= 0))
-			return EBUSY;
-		// With every watch fired, there is no change left to wait for.
-		if (error)
-			abandon();
-		return 0;
+		return error == EAGAIN ? give_up_waiting(nanoseconds) : error ? give_up() : 0;
 	}
 
 	// An event is the one message that needs no descriptor, so unmapping a page is what stops
@@ -226,9 +359,44 @@ private:
 		stop_wanted_ = true;
 		syscall(SYS_munmap, stop_page_.start, stop_page_.length());
 		reader_->wait();
+		const std::lock_guard reader_has_gone(lock);
+		mark_dropped_discards();
+		discards_.bequeath();
 	}
 
-	// The next six need the lock.
+	// From here to range_of(), all need the lock.
+
+	// For a thread other than the reader, which has fired watches.
+	void announce()
+	{
+		// Pairs with a client's acquire.
+		__atomic_fetch_add(&generation_.value, 2, __ATOMIC_RELEASE);
+		for (Mailbox &mailbox : mailboxes)
+			if (mailbox.take_ring())
+				mailbox.ring();
+	}
+
+	template <typename Wanted>
+	bool fire_if(Range changed, vext_mmu_event_kind kind, Wanted &&wanted)
+	{
+		const auto accept = [&](const IntervalNode &node) {
+			return wanted(static_cast<const Watch &>(node));
+		};
+		bool any = false;
+		while (auto *watch = static_cast<Watch *>(table_.find_watch(changed, accept))) {
+			table_.remove_watch(*watch);
+			watch->mailbox->fire(*watch, changed, kind);
+			any = true;
+		}
+		return any;
+	}
+
+	void fire_others(Range pages, const IntervalNode &spared)
+	{
+		if (fire_if(pages, VEXT_MMU_EVENT_CHANGED,
+			    [&](const Watch &watch) { return &watch != &spared; }))
+			announce();
+	}
 
 	// Has the reader come back to its chores. True if that is sooner than it knew.
 	bool set_alarm()
@@ -275,22 +443,8 @@ private:
 		if (avoided)
 			return false;
 		noise_.avoid(mapping, now);
-		return fire_avoiders(mapping);
-	}
-
-	bool fire_avoiders(Range mapping)
-	{
-		const auto avoids_noise = [](const IntervalNode &node) {
-			return static_cast<const Watch &>(node).mailbox->avoids_noise;
-		};
-		bool any = false;
-		while (auto *watch =
-			       static_cast<Watch *>(table_.find_watch(mapping, avoids_noise))) {
-			table_.remove_watch(*watch);
-			watch->mailbox->fire(*watch, mapping, VEXT_MMU_EVENT_GIVEN_UP);
-			any = true;
-		}
-		return any;
+		return fire_if(mapping, VEXT_MMU_EVENT_GIVEN_UP,
+			       [](const Watch &watch) { return watch.mailbox->avoids_noise; });
 	}
 
 	bool apply(const uffd_msg &message)
@@ -318,6 +472,8 @@ private:
 			return (crowded && fire(split, VEXT_MMU_EVENT_CHANGED)) || any;
 		}
 		case UFFD_EVENT_REMOVE:
+			if (range != stop_page_)
+				discards_.mark(range);
 			return fire(range, VEXT_MMU_EVENT_DISCARDED);
 		case UFFD_EVENT_REMAP: {
 			// The mapping is still followed at its new address.
@@ -370,6 +526,7 @@ private:
 			return file.error().code;
 		maps_ = std::move(*file);
 		readers_thread_ = *thread;
+		priority_.set_reader(gettid());
 		readers_maps_fd_ = maps_.unchecked();
 
 		start_failure_ =
@@ -402,6 +559,8 @@ private:
 			if (ready > 0 && fds[1].revents && !link_.serve())
 				return;
 			counter_.settle([this] { return is_quiet(); });
+			if (!self_test_.running())
+				priority_.keep_ahead_of_all();
 		}
 	}
 
@@ -489,34 +648,35 @@ private:
 	// watch.
 	template <typename Change> void publish(Change &&change)
 	{
-		const bool locked = lock.try_lock() || lock_within_a_second();
-		const uint64_t before = __atomic_load_n(generation(), __ATOMIC_RELAXED);
+		const bool locked = lock.try_lock() || lock.try_lock_for(1);
 		// Before any read, which lets the unmapping thread go on. Pairs with a client's
 		// acquire.
-		__atomic_store_n(&generation_.value, before + 1, __ATOMIC_SEQ_CST);
+		__atomic_fetch_add(&generation_.value, 1, __ATOMIC_SEQ_CST);
 		// The lock's holder may be in a signal handler that unmaps, or stopped by a garbage
 		// collector that does. It then waits for us, so read without the lock, and count
 		// everything as changed.
 		while (!locked && !lock.try_lock())
 			drop_event_or_pause();
 		const std::lock_guard guard(lock, std::adopt_lock);
-		if (!locked)
+		if (!locked) {
 			fire(everything, VEXT_MMU_EVENT_CHANGED);
+			mark_dropped_discards();
+		}
 
 		const bool fired = change() || !locked;
 		if (fired)
 			ring_bells();
 		// Most events concern no watch. Going back to the old value spares every client a
 		// look.
-		__atomic_store_n(&generation_.value, fired ? before + 2 : before, __ATOMIC_RELEASE);
+		__atomic_fetch_add(&generation_.value, fired ? 1 : UINT64_MAX, __ATOMIC_RELEASE);
 	}
 
-	bool lock_within_a_second()
+	// Needs the lock.
+	void mark_dropped_discards()
 	{
-		timespec deadline{};
-		clock_gettime(CLOCK_REALTIME, &deadline);
-		deadline.tv_sec++;
-		return pthread_mutex_timedlock(lock.native_handle(), &deadline) == 0;
+		std::exchange(dropped_discards_, {}).each([this](Range range) {
+			discards_.mark(range);
+		});
 	}
 
 	void ring_bells()
@@ -546,7 +706,11 @@ private:
 	bool drop_event()
 	{
 		uffd_msg dropped;
-		return !read_events({&dropped, 1}).empty();
+		if (read_events({&dropped, 1}).empty())
+			return false;
+		if (dropped.event == UFFD_EVENT_REMOVE)
+			dropped_discards_.add(range_of(dropped));
+		return true;
 	}
 
 	void drop_event_or_pause()
@@ -555,11 +719,13 @@ private:
 			std::this_thread::sleep_for(100us);
 	}
 
-	// On a line of its own, as every hit loads it. Only the reader writes it; odd means busy.
+	// On a line of its own, as every hit loads it. Odd means that the reader is busy.
 	struct alignas(64) {
 		uint64_t value = 0;
 	} generation_;
 	MappingCounter counter_;
+	const uintptr_t page_mask_ = -page_size();
+	Extents extents_;
 
 	KeptFd uffd_;
 	KeptFd maps_;
@@ -568,7 +734,13 @@ private:
 	Headroom headroom_;
 	// Each record can cost two mappings: its own, and the neighbour that it keeps apart.
 	MappingTable table_{headroom_.max_map_count() / 4}; // guarded by the lock
-	FollowedMappings followed_{table_, headroom_, lock};
+	FollowedMappings followed_{
+		table_, headroom_, lock,
+		[this](Range pages, const IntervalNode &spared) { fire_others(pages, spared); }};
+	Discards discards_{lock};
+	std::atomic<bool> missed_a_change_{false}; // for want of the lock: it may be of any watch
+	Current &current_ = PerProcess<Current>::get();
+	Priority priority_;
 	std::atomic<Time> alarm_{never}; // when the reader next does its chores
 	SelfTest self_test_;
 	EventDelay delay_;
@@ -585,14 +757,34 @@ private:
 	// The reader's own.
 	Userfaultfd readers_uffd_{-1};
 	int readers_maps_fd_ = -1;
+	Marks dropped_discards_;
 	bool stopped_ = false;
 	bool deaf_ = false; // events cannot be read
 
-	std::mutex stop_lock_;
+	Mutex stop_lock_;
 	bool reader_running_ = false; // guarded by stop_lock_
 	std::atomic<bool> stop_wanted_{false};
 	std::optional<BackgroundThread> reader_;
 };
+
+void report_to_current(Range pages)
+{
+	Current *current = PerProcess<Current>::peek();
+	if (!current)
+		return;
+	const DeferSignals defer_signals;
+	current->users++;
+	if (UserfaultfdMonitor *monitor = current->monitor)
+		monitor->report(pages);
+	current->users--;
+}
+
+[[gnu::constructor]] void listen_to_libc()
+{
+	static constinit ChangeListener listener{report_to_current};
+	if (vext_listen_to_libc)
+		vext_listen_to_libc(&listener);
+}
 
 } // namespace
 

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "proc_maps.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include <array>
 #include <charconv>
@@ -12,37 +10,15 @@
 #include <cstring>
 #include <string_view>
 
+#include "map_query.hpp"
 #include "mapping_bounds.hpp"
-#include "util/map_query.hpp"
-#include "util/text.hpp"
+#include "util/maps_file.hpp"
 
 namespace vext::mmu {
 namespace {
 
 // What the kernel calls the file behind MAP_ANONYMOUS | MAP_HUGETLB, which has no path to open.
 constexpr std::string_view anonymous_hugetlb = "/anon_hugepage (deleted)";
-
-bool parse_hex(std::string_view text, uintptr_t &value)
-{
-	return std::from_chars(text.data(), text.data() + text.size(), value, 16).ec == std::errc();
-}
-
-// start-end permissions offset device inode [name]
-std::optional<Vma> parse(std::string_view line)
-{
-	Vma vma;
-	if (!parse_hex(take_field(line, '-'), vma.range.start) ||
-	    !parse_hex(take_field(line, ' '), vma.range.end))
-		return std::nullopt;
-	const std::string_view permissions = take_field(line, ' ');
-	take_field(line, ' ');
-	const std::string_view device = take_field(line, ' ');
-	vma.accessible = !permissions.starts_with("---");
-	vma.fileless =
-		permissions.ends_with('p') && device == "00:00" && take_field(line, ' ') == "0";
-	vma.huge = permissions.ends_with('p') && line.ends_with(anonymous_hugetlb);
-	return vma;
-}
 
 } // namespace
 
@@ -65,8 +41,7 @@ Result<Vma> ProcMaps::query(uintptr_t address) const
 	auto found = query_map(fd_, address);
 	if (!found)
 		return found.error();
-	Vma vma{found->range, !found->shared && !found->inode && !found->device, found->accessible};
-	vma.shared = found->shared && !found->hugetlb;
+	Vma vma{found->range, !found->shared && !found->has_file, found->accessible};
 	if (found->hugetlb && !found->shared) {
 		std::array<char, anonymous_hugetlb.size() + 1> name;
 		auto named = query_map(fd_, address, name);
@@ -111,27 +86,11 @@ Result<Vma> ProcMaps::find(uintptr_t address) const
 
 int ProcMaps::each(const std::function<void(const Vma &)> &visit) const
 {
-	std::array<char, 2048> chunk;
-	std::array<char, 128> line; // a longer name is cut short
-	size_t used = 0;
-
-	for (off_t offset = 0;;) {
-		const ssize_t bytes = syscall(SYS_pread64, fd_, chunk.data(), chunk.size(), offset);
-		if (bytes <= 0)
-			return bytes ? errno : 0;
-		offset += bytes;
-		for (const char c : std::string_view(chunk.data(), static_cast<size_t>(bytes))) {
-			if (c != '\n') {
-				if (used < line.size())
-					line[used++] = c;
-				continue;
-			}
-			const auto vma = parse({line.data(), std::exchange(used, 0)});
-			if (!vma)
-				return EIO;
-			visit(*vma);
-		}
-	}
+	return each_mapping(fd_, [&](const MapsLine &line) {
+		visit({line.range, !line.shared() && !line.has_file, line.accessible(),
+		       !line.shared() && line.name == anonymous_hugetlb});
+		return true;
+	});
 }
 
 } // namespace vext::mmu

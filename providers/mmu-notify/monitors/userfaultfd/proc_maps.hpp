@@ -13,9 +13,7 @@ struct Vma {
 	Range range;
 	bool fileless = false; // private and without a file: probably anonymous, but not surely
 	std::optional<bool> accessible; // not PROT_NONE, if that is known
-	// Before Linux 6.11, find() sets neither of these.
-	bool huge = false;   // private anonymous hugetlb
-	bool shared = false; // and not hugetlb; each() does not set it
+	bool huge = false;		// private anonymous hugetlb; find() sets it from Linux 6.11
 
 	bool operator==(const Vma &) const = default;
 };

@@ -7,11 +7,11 @@
 #include <sys/ioctl.h>
 
 #include "util/kept_fd.hpp"
+#include "util/old_headers.hpp"
 #include "util/range.hpp"
 
 namespace vext::mmu {
 
-// One at a time.
 Result<KeptFd> open_userfaultfd();
 
 // It does not own the descriptor, which is a number in the calling thread's table.
@@ -30,7 +30,7 @@ public:
 	int fd() const { return fd_; }
 
 	// 0 if every change that has taken effect has had its event read. EAGAIN if not yet.
-	int gate() const
+	[[gnu::always_inline]] int gate() const
 	{
 		// The kernel looks for events in flight before it rejects the empty range.
 		uffdio_writeprotect nothing{};
@@ -38,29 +38,18 @@ public:
 		return error == EINVAL ? 0 : error;
 	}
 
-	// The same for the hit path, where a return from libc would be mispredicted. The
-	// benchmark's hit behind the gate shows the difference.
-	[[gnu::always_inline]] int gate_inline() const
+	// It asks the gate too. On shared memory it may map pages, so ask only about what should be
+	// anonymous.
+	[[gnu::always_inline]] Probe probe(Range pages) const
 	{
-#if defined(__x86_64__) && defined(__LP64__)
-		uffdio_writeprotect nothing{};
-		long result = SYS_ioctl;
-		asm volatile("syscall"
-			     : "+a"(result)
-			     : "D"(long{fd_}), "S"(UFFDIO_WRITEPROTECT), "d"(&nothing)
-			     : "rcx", "r11", "memory");
-		return result == -EINVAL ? 0 : static_cast<int>(-result);
-#else
-		return gate();
-#endif
+		uffdio_continue request{
+			{pages.start, pages.length()}, UFFDIO_CONTINUE_MODE_DONTWAKE, 0};
+		const int error = call(UFFDIO_CONTINUE, &request);
+		// Other files give EINVAL too, but only a userfaultfd writes it into the request.
+		if (error == EINVAL && request.mapped == -EINVAL) [[likely]]
+			return Probe::anonymous;
+		return error == EAGAIN ? Probe::in_flight : Probe::other;
 	}
-
-	// On shared memory this may map pages, so ask only about what should be anonymous.
-	Probe probe(Range pages) const;
-
-	// Whether some userfaultfd follows a page that is not hugetlb; nothing if an event is in
-	// flight. It maps no page. unreadable is a page of PROT_NONE.
-	std::optional<bool> is_followed(Range page, Range unreadable) const;
 
 	// 0 or an errno value. Following a part of a mapping splits it.
 	int follow(Range pages) const;
@@ -69,9 +58,20 @@ public:
 	int unfollow(Range pages) const;
 
 private:
-	int call(unsigned long request, void *argument) const
+	// On the hit path a return from libc would be mispredicted. The benchmark's hit behind the
+	// probe shows the difference.
+	[[gnu::always_inline]] int call(unsigned long request, void *argument) const
 	{
+#if defined(__x86_64__) && defined(__LP64__)
+		long result = SYS_ioctl;
+		asm volatile("syscall"
+			     : "+a"(result)
+			     : "D"(long{fd_}), "S"(request), "d"(argument)
+			     : "rcx", "r11", "memory");
+		return static_cast<int>(-result);
+#else
 		return syscall(SYS_ioctl, fd_, request, argument) ? errno : 0;
+#endif
 	}
 
 	int fd_;

@@ -4,22 +4,20 @@
 
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
 
 #include <span>
 #include <string_view>
 
 #include "util/range.hpp"
 
-namespace vext {
+namespace vext::mmu {
 
 struct MapInfo {
 	Range range;
-	bool accessible = false, writable = false, shared = false;
+	bool accessible = false, shared = false;
 	bool hugetlb = false;
-	dev_t device = 0;
+	bool has_file = false;
 	uint64_t inode = 0;
-	uint64_t offset = 0;   // in the file, of range.start
 	std::string_view name; // in the caller's buffer, where a null follows it
 };
 
@@ -34,7 +32,7 @@ inline Result<MapInfo> query_map(int maps, uintptr_t address, std::span<char> na
 		uint32_t major, minor, name_size, build_id_size;
 		uint64_t name, build_id;
 	} query{};
-	constexpr uint64_t any_access = 0x7, write_access = 0x2, shared = 0x8;
+	constexpr uint64_t any_access = 0x7, shared = 0x8;
 
 	query.size = sizeof(query);
 	query.address = address;
@@ -44,13 +42,11 @@ inline Result<MapInfo> query_map(int maps, uintptr_t address, std::span<char> na
 		return last_error();
 	return MapInfo{{static_cast<uintptr_t>(query.start), static_cast<uintptr_t>(query.end)},
 		       (query.permissions & any_access) != 0,
-		       (query.permissions & write_access) != 0,
 		       (query.permissions & shared) != 0,
 		       query.page_size > page_size(),
-		       makedev(query.major, query.minor),
+		       query.major || query.minor || query.inode,
 		       query.inode,
-		       query.offset,
 		       {name.data(), query.name_size ? query.name_size - 1 : 0}};
 }
 
-} // namespace vext
+} // namespace vext::mmu

@@ -9,10 +9,13 @@
 
 #include "util/kept_fd.hpp"
 
-namespace vext::ext {
+namespace vext {
 
 // Whether this process has a thread with that ID. It needs no /proc.
-bool task_exists(pid_t id);
+inline bool task_exists(pid_t id)
+{
+	return syscall(SYS_tgkill, getpid(), id, 0) == 0 || errno != ESRCH;
+}
 
 // Both are false if /proc cannot tell.
 bool main_thread_is_alive();
@@ -21,8 +24,17 @@ bool main_thread_has_ended();
 // The number of threads at one instant. A main thread that has ended still counts.
 std::optional<size_t> count_tasks();
 
-// Whether it is one of the threads that the kernel adds to a process for io_uring.
-bool is_io_worker(pid_t id);
+struct TaskStatus {
+	// ENOENT or ESRCH if it has gone.
+	static Result<TaskStatus> of(pid_t id);
+
+	char state = 0;		// as in ps(1)
+	bool io_worker = false; // one that the kernel adds to a process for io_uring
+	bool ours = false;	// by its name
+};
+
+// Whether this thread of the process is waiting in pthread_join() for the calling one.
+bool is_joining_caller(pid_t id);
 
 // Reads /proc/self/task. While threads come and go, it can miss some.
 class TaskList {
@@ -38,4 +50,4 @@ private:
 	long filled_ = 0, offset_ = 0;
 };
 
-} // namespace vext::ext
+} // namespace vext

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <optional>
+
+namespace vext {
+
+// Tells one open file from whatever may take its number.
+struct FileIdentity {
+	dev_t device = 0;
+	ino_t inode = 0;
+	// Several open files can have one inode, as all eventfds do. But each has its own number
+	// for the signal that O_ASYNC would send, and that means nothing while O_ASYNC is off.
+	int mark = 0;
+
+	static std::optional<FileIdentity> of(int fd)
+	{
+		struct stat status {};
+		if (fstat(fd, &status))
+			return {};
+		return FileIdentity{status.st_dev, status.st_ino, fcntl(fd, F_GETSIG)};
+	}
+
+	bool operator==(const FileIdentity &) const = default;
+};
+
+} // namespace vext

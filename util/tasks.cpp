@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "tasks.hpp"
+
+#include <charconv>
+#include <cstdio>
+
+#include "util/old_headers.hpp"
+#include "util/text.hpp"
+
+namespace vext {
+namespace {
+
+// The program may close descriptors while a thread of ours is reading, hence a KeptFd.
+Result<KeptFd> open_for_reading(const char *path)
+{
+	return KeptFd::from(syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+}
+
+using Line = std::array<char, 256>;
+
+// The start of one of a thread's files.
+Result<std::string_view> read_task_file(pid_t id, const char *name, Line &text)
+{
+	std::snprintf(text.data(), text.size(), "/proc/self/task/%d/%s", id, name);
+	auto file = open_for_reading(text.data());
+	if (!file)
+		return file.error();
+	const ssize_t length = file->read(text.data(), text.size());
+	if (length <= 0)
+		return length ? last_error() : Error{EIO};
+	return std::string_view(text.data(), static_cast<size_t>(length));
+}
+
+unsigned number_or_zero(std::string_view text, int base = 10)
+{
+	unsigned number = 0;
+	std::from_chars(text.data(), text.data() + text.size(), number, base);
+	return number;
+}
+
+} // namespace
+
+bool main_thread_is_alive()
+{
+	// The link is resolved through the main thread's memory, which it gives up when it ends.
+	char first = 0;
+	return readlink("/proc/self/exe", &first, 1) > 0;
+}
+
+bool main_thread_has_ended()
+{
+	// The count shows that the error did not come from a missing /proc.
+	return !main_thread_is_alive() && errno == ENOENT && count_tasks();
+}
+
+std::optional<size_t> count_tasks()
+{
+	// Like any folder, it has two links and one more for each folder in it.
+	struct stat status {};
+	if (stat("/proc/self/task", &status) || status.st_nlink <= 2)
+		return {};
+	return status.st_nlink - 2;
+}
+
+Result<TaskStatus> TaskStatus::of(pid_t id)
+{
+	constexpr unsigned io_worker_flag = 0x10; // the kernel's PF_IO_WORKER
+
+	Line text{};
+	auto line = read_task_file(id, "stat", text);
+	if (!line)
+		return line.error();
+	// The name is in brackets, and may hold anything. The state follows it, and the flags are
+	// the sixth field after that.
+	std::string_view fields = line->substr(std::min(line->rfind(") ") + 2, line->size()));
+	TaskStatus status;
+	status.ours = line->find(" (vext-") == line->find(' ');
+	status.state = fields.empty() ? '?' : fields.front();
+	for (int skipped = 0; skipped < 6; skipped++)
+		take_field(fields, ' ');
+	status.io_worker = number_or_zero(fields) & io_worker_flag;
+	return status;
+}
+
+// A joiner sleeps on a futex whose expected value, the call's third argument, is our ID.
+bool is_joining_caller(pid_t id)
+{
+	Line text{};
+	auto call = read_task_file(id, "syscall", text);
+	if (!call || number_or_zero(*call) != SYS_futex)
+		return false;
+	for (int skipped = 0; skipped < 3; skipped++)
+		take_field(*call, 'x');
+	return number_or_zero(*call, 16) == static_cast<unsigned>(gettid());
+}
+
+TaskList::TaskList() : folder_(open_for_reading("/proc/self/task")) {}
+
+pid_t TaskList::next()
+{
+	while (folder_) {
+		if (offset_ >= filled_) {
+			offset_ = 0;
+			filled_ = syscall(SYS_getdents64, folder_->get(), entries_.data(),
+					  entries_.size());
+			if (filled_ <= 0)
+				break;
+		}
+		const char *entry = entries_.data() + offset_;
+		decltype(dirent64::d_reclen) length = 0;
+		std::memcpy(&length, entry + offsetof(dirent64, d_reclen), sizeof(length));
+		offset_ += length;
+		if (const unsigned id = number_or_zero(entry + offsetof(dirent64, d_name)))
+			return static_cast<pid_t>(id);
+	}
+	return 0;
+}
+
+} // namespace vext
