@@ -17,7 +17,7 @@ This project adds third-party extensions to libibverbs, and a cache of RDMA
 memory registrations that the kernel tells when memory is unmapped.}
 
 Name:           verbs-ext
-Version:        1.1.0
+Version:        1.2.0
 Release:        1%{?dist}
 Summary:        Third-party extensions for libibverbs
 License:        GPL-2.0-only OR BSD-2-Clause
@@ -284,6 +284,15 @@ udevadm control --reload && udevadm trigger --subsystem-match=infiniband_mad || 
 %{_mandir}/man4/ummunotify.4*
 
 %changelog
+* Thu Dec 31 2026 The verbs-ext project <verbs-ext@example.org> - 1.2.0-1
+- A remote key ends at its last put; VEXT_MR_CACHE_KEEP_KEYS keeps it as before
+- Hugetlb, and without the module shared memory, are kept only in a pool
+- Pools are no longer watched: invalidate or remove one whose pages change
+- invalidate waits for other threads' deregistrations, and may give ETIMEDOUT
+- Callbacks run with signals blocked, and our threads have / as their directory
+- Hits notice SHM_REMAP; clients of vext-mmu-notify should call confirm
+- Let a signal handler exit or fork inside any call; add ibv_ext_count_locks()
+
 * Sat Dec 26 2026 The verbs-ext project <verbs-ext@example.org> - 1.1.0-1
 - Add vext-sa-notice and verbs-ext-notices, which share the SA's notices
 - Add vext run --mpi, exclusive registrations and ibv_ext_start_thread()
