@@ -35,10 +35,12 @@ public:
 		REQUIRE(ioctl(fd_.get(), UFFDIO_REGISTER, &request) == 0);
 	}
 
-	void gate()
+	void probe(void *addr, size_t length)
 	{
-		uffdio_writeprotect nothing{};
-		REQUIRE(ioctl(fd_.get(), UFFDIO_WRITEPROTECT, &nothing) && errno == EINVAL);
+		uffdio_continue request{{reinterpret_cast<uintptr_t>(addr), length},
+					UFFDIO_CONTINUE_MODE_DONTWAKE,
+					0};
+		REQUIRE(ioctl(fd_.get(), UFFDIO_CONTINUE, &request) && errno == EINVAL);
 	}
 
 private:

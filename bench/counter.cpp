@@ -67,7 +67,7 @@ const bool added = [] {
 	for (const size_t regions : {1, 1000}) {
 		const std::string name = "hit-counter-" + std::to_string(regions);
 		add(name + "/ours", [=] { return hit(regions, 0); });
-		add(name + "/ungated", [=] { return hit(regions, VEXT_MR_CACHE_ORDERED_UNMAPS); });
+		add(name + "/unprobed", [=] { return hit(regions, VEXT_MR_CACHE_ORDERED_UNMAPS); });
 	}
 	add("mapping-calls/untouched", [] { return map_and_unmap(false); });
 	add("mapping-calls/touched", [] { return map_and_unmap(true); });

@@ -18,7 +18,7 @@ template <typename Contender> double one_thread(const Shape &shape, uint32_t fla
 {
 	const Workload workload(shape);
 	Setup setup = workload.setup();
-	setup.flags = flags;
+	setup.flags = flags | VEXT_MR_CACHE_KEEP_KEYS;
 	Contender contender(setup);
 	workload.fill(contender);
 	const double time = time_hits(workload, contender);
@@ -26,7 +26,7 @@ template <typename Contender> double one_thread(const Shape &shape, uint32_t fla
 	return time;
 }
 
-// With default settings, in which an ordinary hit would ask the gate.
+// With default settings, in which an ordinary hit would ask the probe.
 double in_pools(const Shape &shape)
 {
 	const Workload workload(shape);
@@ -37,7 +37,7 @@ double in_pools(const Shape &shape)
 	return time;
 }
 
-// For each slice, behind the gate.
+// For each slice, behind the probe.
 double in_batch()
 {
 	std::array<vext_mr_slice, 16> slices{};
@@ -103,12 +103,14 @@ double tail(uint32_t flags, bool disturbed)
 	return quantile(times, 0.99) - quantile(clock, 0.5);
 }
 
-double bare_gate()
+double bare_probe()
 {
+	const Arena arena(test::page);
 	BareUserfaultfd uffd;
+	uffd.follow(arena.start, test::page);
 	return each_of(Workload::round, rounds, [&] {
 		for (size_t i = 0; i < Workload::round; i++)
-			uffd.gate();
+			uffd.probe(arena.start, test::page);
 	});
 }
 
@@ -141,10 +143,10 @@ const bool added = [] {
 		add(name + "/ucx", [=] { return two_threads<Ucx>(same); });
 		add(name + "/floor", [=] { return two_threads<Floor>(same); });
 	}
-	add("hit-gated/ours", [] { return one_thread<Ours>({1}, 0); });
-	add("hit-gated/floor", bare_gate);
+	add("hit-probed/ours", [] { return one_thread<Ours>({1}, 0); });
+	add("hit-probed/floor", bare_probe);
 	for (const uint32_t flags : {Setup().flags, 0U}) {
-		const std::string name = flags ? "p99" : "p99-gated";
+		const std::string name = flags ? "p99" : "p99-probed";
 		add(name + "/ours", [=] { return tail(flags, true); });
 		add(name + "/quiet", [=] { return tail(flags, false); });
 	}

@@ -9,9 +9,9 @@ namespace {
 
 using test::page;
 
-// Nanoseconds for a get and a put of memory that has just been mapped with these flags, above so
+// Nanoseconds for a get and a put of memory that has just been mapped, above so
 // many other mappings.
-double get_among(size_t mappings, int flags)
+double get_among(size_t mappings)
 {
 	const test::Buffer crowd(mappings * page);
 	for (size_t i = 0; i < mappings; i += 2)
@@ -21,7 +21,7 @@ double get_among(size_t mappings, int flags)
 
 	std::vector<double> times(300);
 	for (double &time : times) {
-		buffer.map(flags | MAP_ANONYMOUS);
+		buffer.map();
 		time = nanoseconds([&] { use(ours, buffer.addr(), buffer.length()); });
 	}
 	return quantile(times, 0.5);
@@ -46,11 +46,9 @@ double mappings_added(size_t buffers)
 }
 
 const bool added = [] {
-	for (const size_t mappings : {100, 10000}) {
-		const std::string rest = std::to_string(mappings) + "/ours";
-		add("new-mapping-" + rest, [=] { return get_among(mappings, MAP_PRIVATE); });
-		add("shared-mapping-" + rest, [=] { return get_among(mappings, MAP_SHARED); });
-	}
+	for (const size_t mappings : {100, 10000})
+		add("new-mapping-" + std::to_string(mappings) + "/ours",
+		    [=] { return get_among(mappings); });
 	return add("mappings-added/ours", [] { return mappings_added(100000); });
 }();
 

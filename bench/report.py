@@ -17,7 +17,7 @@ HITS = {
     "hit-1": "1 region",
     "hit-1000": "1,000 regions",
     "hit-100000": "100,000 regions",
-    "hit-remote": "1,000 regions, remote rights",
+    "hit-remote": "1,000 regions, remote keys that are kept",
     "hit-part": "4 KiB of a 1 MiB region",
     "hit-mixed": "mixed sizes, 4 KiB to 1 GiB",
     "hit-mixed-part": "4 KiB of mixed sizes",
@@ -98,14 +98,14 @@ def churn_table(r: Results) -> str:
 
 
 def ways_table(r: Results) -> str:
-    ucx, gated = r["hit-1/ucx"], r["hit-gated/ours"]
-    ways = [("by default, behind the gate", gated),
+    ucx, probed = r["hit-1/ucx"], r["hit-probed/ours"]
+    ways = [("by default, behind the probe", probed),
             ("a slice of a batch of 16", r["hit-batch/ours"]),
             ("a slice of a pool", r["hit-pools-1/ours"]),
             ("with the counter of `vext-bpf`", r["hit-counter-1/ours"]),
             ("with the module or `ORDERED_UNMAPS`", r["hit-1/ours"])]
     return table(["A hit", "ns", "Of the default", "Of UCX's"],
-                 ([label, f"{time:.1f}", f"{time / gated:.2f} x", f"{time / ucx:.2f} x"]
+                 ([label, f"{time:.1f}", f"{time / probed:.2f} x", f"{time / ucx:.2f} x"]
                   for label, time in ways))
 
 
@@ -122,12 +122,12 @@ def cost_rows(folder: Path, r: Results) -> Iterator[list[str]]:
     def ratio(label: str, ours: float, what: str, base: float, unit: str = "ns") -> list[str]:
         return [label, f"{ours:,.0f} {unit}", f"{what}: {base:,.0f} {unit}", f"{ours / base:.2f} x"]
 
-    gate, miss = r["hit-gated/floor"], r["miss-100000/ours"]
-    yield ratio("a hit behind the gate", r["hit-gated/ours"], "the bare ioctl", gate)
-    yield ratio("a hit with the counter", r["hit-counter-1/ours"], "with no gate",
-                r["hit-counter-1/ungated"])
+    probe, miss = r["hit-probed/floor"], r["miss-100000/ours"]
+    yield ratio("a hit behind the probe", r["hit-probed/ours"], "the bare ioctl", probe)
+    yield ratio("a hit with the counter", r["hit-counter-1/ours"], "with no probe",
+                r["hit-counter-1/unprobed"])
     yield ratio("p99 of hits beside constant unmapping", r["p99/ours"], "quiet", r["p99/quiet"])
-    yield ratio("the same behind the gate", r["p99-gated/ours"], "quiet", r["p99-gated/quiet"])
+    yield ratio("the same behind the probe", r["p99-probed/ours"], "quiet", r["p99-probed/quiet"])
     for who, label in [("hit", "a hit"), ("put-elsewhere", "a put from another thread"),
                        ("query", "query")]:
         yield ratio(f"{label} among 2,000 threads", r[f"crowd-2000/{who}"], "among two",
@@ -140,15 +140,14 @@ def cost_rows(folder: Path, r: Results) -> Iterator[list[str]]:
                        ("floor", "the same under a bare userfaultfd monitor"),
                        ("ucx", "the same under UCX")]:
         yield ratio(label, r[f"cycle/{who}"], "with no get", r["cycle/plain"])
-    for case, label in [("new-mapping", "a new mapping"), ("shared-mapping", "shared memory")]:
-        yield ratio(f"a get of {label} among 10,000 mappings", r[f"{case}-10000/ours"], "among 100",
-                    r[f"{case}-100/ours"])
+    yield ratio("a get of a new mapping among 10,000 mappings", r["new-mapping-10000/ours"],
+                "among 100", r["new-mapping-100/ours"])
     for case, size in [("memory", "4 KiB"), ("memory-large", "1 MiB")]:
         yield ratio(f"memory for a region of {size}", r[f"{case}/ours"], "UCX", r[f"{case}/ucx"],
                     "bytes")
-    gated, ungated = (Results([folder / f"adapter-{n}.json"])["hit-1/ucx"] for n in (0, 1))
-    yield ratio("UCX's hit under `vext run --ucx`", gated, "the bare ioctl", gate)
-    yield ratio("the same with no gate", ungated, "without us", r["hit-1/ucx"])
+    probed, unprobed = (Results([folder / f"adapter-{n}.json"])["hit-1/ucx"] for n in (0, 1))
+    yield ratio("UCX's hit under `vext run --ucx`", probed, "the bare ioctl", probe)
+    yield ratio("the same with no probe", unprobed, "without us", r["hit-1/ucx"])
     yield ["memory for a thread", f"{r['memory-thread/ours']:,.0f} bytes", "", ""]
     yield ["mappings added by 100,000 adjacent buffers", f"{r['mappings-added/ours']:,.0f}", "", ""]
     yield ["wake-ups in 250 ms of idling", f"{r['idle/ours']:.0f}", "", ""]

@@ -10,6 +10,8 @@
 
 #include <infiniband/verbs_ext_driver.h>
 
+#include "util/thread.hpp"
+
 namespace vext {
 
 // No code of the program's may be called under it, not even the allocator.
@@ -59,5 +61,15 @@ inline bool interrupted_a_lock()
 {
 	return ibv_ext_count_locks(0);
 }
+
+// Lets the holder of one Mutex call another extension, which would take it for such a handler.
+class CallUnderLock {
+public:
+	CallUnderLock() { ibv_ext_count_locks(-1); }
+	~CallUnderLock() { ibv_ext_count_locks(1); }
+
+private:
+	const DeferSignals defer_signals_;
+};
 
 } // namespace vext

@@ -74,11 +74,11 @@ Result<TaskStatus> TaskStatus::of(pid_t id)
 	// the sixth field after that.
 	std::string_view fields = line->substr(std::min(line->rfind(") ") + 2, line->size()));
 	TaskStatus status;
-	status.ours = line->find(" (vext-") == line->find(' ');
 	status.state = fields.empty() ? '?' : fields.front();
 	for (int skipped = 0; skipped < 6; skipped++)
 		take_field(fields, ' ');
 	status.io_worker = number_or_zero(fields) & io_worker_flag;
+	status.polls_ring = status.io_worker && line->find("(iou-sqp-") != std::string_view::npos;
 	return status;
 }
 

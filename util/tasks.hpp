@@ -28,9 +28,9 @@ struct TaskStatus {
 	// ENOENT or ESRCH if it has gone.
 	static Result<TaskStatus> of(pid_t id);
 
-	char state = 0;		// as in ps(1)
-	bool io_worker = false; // one that the kernel adds to a process for io_uring
-	bool ours = false;	// by its name
+	char state = 0;		 // as in ps(1)
+	bool io_worker = false;	 // one that the kernel adds to a process for io_uring
+	bool polls_ring = false; // such a one for SQPOLL, which leaves what may block to the others
 };
 
 // Whether this thread of the process is waiting in pthread_join() for the calling one.

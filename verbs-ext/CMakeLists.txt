@@ -22,7 +22,7 @@ include(PkgConfigFile.cmake)
 vext_man_page(ibv_ext_count_locks.3)
 vext_man_page(ibv_ext_last_error.3
   ibv_ext_hold_error ibv_ext_log ibv_ext_log_enabled ibv_ext_note_error ibv_ext_set_error)
-vext_man_page(ibv_ext_start_thread.3)
+vext_man_page(ibv_ext_start_thread.3 ibv_ext_is_own_thread)
 vext_man_page(ibv_get_ext_list.3 ibv_free_ext_list ibv_get_ext_failures)
 vext_man_page(ibv_get_ext_op.3 ibv_get_device_ext_ops ibv_get_ext_ops ibv_have_ext_ops)
 vext_man_page(ibv_register_driver_ext.3)

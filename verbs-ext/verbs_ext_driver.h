@@ -136,6 +136,9 @@ enum ibv_ext_thread_flags {
  */
 int ibv_ext_start_thread(const char *name, unsigned flags, void (*body)(void *), void *arg);
 
+/* Whether the thread for which gettid() gives id is running such a body. Since 1.2. */
+int ibv_ext_is_own_thread(int id);
+
 /*
  * Adds change to this thread's count of the extensions' locks that it holds, and returns the sum. A
  * call that begins with a count above 0 comes from a signal handler, and must take none. Since 1.2.

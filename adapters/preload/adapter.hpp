@@ -39,6 +39,8 @@ public:
 	Report &report() { return shared_.report; }
 	Protections &protections() { return shared_.protections; }
 	bool has_caches() const { return shared_.caches; }
+	// False in a child that shares our memory, as after vfork.
+	bool is_callers() const { return getpid() == pid_; }
 
 private:
 	// Calls visit for each domain, with no lock held, and says whether all calls gave true.
@@ -48,6 +50,7 @@ private:
 	using Domains = std::multimap<ibv_pd *, std::shared_ptr<Domain>>;
 	void retire(Domains::node_type domain);
 
+	const pid_t pid_ = getpid();
 	Shared shared_;
 	Callers callers_;
 	std::shared_mutex

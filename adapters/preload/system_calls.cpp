@@ -52,7 +52,8 @@ Result<Range> range_in(const long *args)
 
 void vext_before_system_call(long number, const long *args)
 {
-	if (!adapter_with_caches() || Inside::now)
+	const Adapter *adapter = adapter_with_caches();
+	if (!adapter || Inside::now)
 		return;
 	if (number == SYS_mbind && args[5] & (MPOL_MF_MOVE | MPOL_MF_MOVE_ALL)) {
 		if (auto range = range_in(args))
@@ -60,7 +61,7 @@ void vext_before_system_call(long number, const long *args)
 	} else if (number == SYS_migrate_pages || (number == SYS_move_pages && args[3])) {
 		// With no list of nodes, move_pages only asks where the pages are.
 		unpin(everything());
-	} else if (changes_the_thread(number, args)) {
+	} else if (changes_the_thread(number, args) && adapter->is_callers()) {
 		end_threads();
 	}
 }

@@ -6,7 +6,7 @@
 #include "adapters/common/run.hpp"
 #include "util/events.hpp"
 #include "util/fork_tracking.hpp"
-#include "util/thread.hpp"
+#include "util/mutex.hpp"
 
 namespace vext::ucx {
 
@@ -35,6 +35,9 @@ Watcher::Record::~Record()
 
 uint64_t Watcher::drain()
 {
+	// The caller then finds that UCX has not been told of everything, and registers afresh.
+	if (interrupted_a_lock())
+		return told_;
 	const NoCancel no_cancel;
 	const DeferSignals defer_signals;
 	const std::lock_guard guard(drain_lock_);
@@ -107,6 +110,9 @@ bool Watcher::retire(Record &record)
 
 void Watcher::unwatch(Record &record)
 {
+	// The handler is ending the process.
+	if (interrupted_a_lock())
+		return;
 	const DeferSignals defer_signals;
 	const std::unique_ptr<Record> freed_after_unlock(&record);
 	// Unwatching drops an unread event, which may concern a region that this one was merged

@@ -39,8 +39,8 @@ void Engine::submit(const Transfer &transfer)
 	Job &job = jobs_[index];
 	job.transfer = transfer;
 	try {
-		// The peer is trusted with the whole pool. Without VEXT_MR_COVER each target would
-		// get an MR of its own.
+		// The peer is trusted with the whole pool, also between transfers. Without
+		// VEXT_MR_COVER each target would get an MR of its own, which ends at its put.
 		cache_.get_many(job.keys, wanted.data(), wanted.size(), VEXT_MR_COVER);
 	} catch (...) {
 		return_job(index);

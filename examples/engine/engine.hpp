@@ -27,7 +27,7 @@ public:
 	const vext::Cache &cache() const { return cache_; }
 
 	// Registers the memory with every lane. Transfers work outside a pool too, at a higher
-	// cost.
+	// cost, and their targets also stay open to the peer afterwards.
 	[[nodiscard]] vext::Pool add_pool(void *addr, size_t length);
 
 	// From any thread. It waits while too many transfers are in flight.

@@ -98,8 +98,11 @@ Result<const vext_mr *> Cache::get(Request request, Handle *refused, Validity an
 {
 	if (!Range::checked(request.range().addr(), request.length))
 		return Error{EINVAL};
-	if (interrupted_a_lock())
+	if (interrupted_a_lock()) {
+		if (refused)
+			reclaimer_.put_unseen(*refused);
 		return Error{EDEADLK};
+	}
 	request.ends_at_put = ends_at_put(request);
 	choose_shard();
 	if (!(request.flags & VEXT_MR_LOOKUP))

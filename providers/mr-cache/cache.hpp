@@ -95,8 +95,8 @@ public:
 	int remove_source(const char *name);
 	Result<const vext_mr *> get_dmabuf(Request request, Dmabuf place);
 
-	int invalidate(Range range) { return reclaimer_.invalidate(range.pages()) ? 0 : ETIMEDOUT; }
-	int evict(Range range) { return reclaimer_.evict_by_reaper(range.pages()) ? 0 : ETIMEDOUT; }
+	int invalidate(Range range) { return reclaimer_.invalidate(range.pages()); }
+	int evict(Range range) { return reclaimer_.evict_by_reaper(range.pages()); }
 	int flush();
 	vext_mr_cache_stats query();
 

@@ -14,6 +14,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -44,6 +45,37 @@ private:
 {
 	throw Failure(error, sentence);
 }
+
+// Whether a call that removes something has failed, and changed nothing.
+constexpr bool is_refusal(int error)
+{
+	return error == EBUSY || error == EDEADLK;
+}
+
+// Holds a mutex with signals blocked, as a handler that exits runs destructors that want it too.
+class Locked {
+public:
+	explicit Locked(std::mutex &mutex) : mutex_(mutex)
+	{
+		sigset_t most;
+		sigfillset(&most);
+		for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS})
+			sigdelset(&most, fault);
+		pthread_sigmask(SIG_BLOCK, &most, &before_);
+		mutex_.lock();
+	}
+	Locked(const Locked &) = delete;
+	Locked &operator=(const Locked &) = delete;
+	~Locked()
+	{
+		mutex_.unlock();
+		pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+	}
+
+private:
+	std::mutex &mutex_;
+	sigset_t before_;
+};
 
 struct PoolRecord {
 	bool overlaps(const vext_mr_slice &slice) const
@@ -96,7 +128,7 @@ public:
 	void abandon(PoolRecords &record) noexcept
 	{
 		if (!is_inherited()) {
-			const std::lock_guard<std::mutex> guard(mutex_);
+			const Locked guard(mutex_);
 			abandoned_.splice(abandoned_.end(), record);
 			any_abandoned_ = true;
 		}
@@ -109,7 +141,7 @@ public:
 	{
 		if (!any_abandoned_ || !slices || is_inherited())
 			return 0;
-		const std::lock_guard<std::mutex> guard(mutex_);
+		const Locked guard(mutex_);
 		for (const PoolRecord &record : abandoned_)
 			for (size_t i = 0; i < count; i++)
 				if (record.overlaps(slices[i]))
@@ -122,9 +154,9 @@ public:
 	{
 		if (!any_abandoned_ || is_inherited())
 			return;
-		const std::lock_guard<std::mutex> guard(mutex_);
+		const Locked guard(mutex_);
 		abandoned_.remove_if([this](const PoolRecord &record) {
-			return ops->remove_pool(cache, record.pool) != EBUSY;
+			return !is_refusal(ops->remove_pool(cache, record.pool));
 		});
 		any_abandoned_ = !abandoned_.empty();
 	}
@@ -166,7 +198,8 @@ constexpr vext_mr_slice slice(void *addr, size_t length, unsigned access = 0, ui
 	return {addr, length, pd, access, 0};
 }
 
-// Holds one registration, or is empty.
+// Holds one registration, or is empty. A remote key ends with the last Handle or Batch that holds
+// it, unless it was asked for with VEXT_MR_COVER or VEXT_MR_CACHE_KEEP_KEYS.
 class Handle {
 public:
 	Handle() noexcept = default;
@@ -346,7 +379,7 @@ public:
 			return;
 		const detail::Share opened = share_;
 		const int error = opened->ops->remove_pool(opened->cache, record_.front().pool);
-		if (error != EBUSY) {
+		if (!detail::is_refusal(error)) {
 			share_.reset();
 			record_.clear();
 		}

@@ -16,6 +16,7 @@ from .errors import ExtError, UsageError
 u8, u16, u32, u64 = ctypes.c_uint8, ctypes.c_uint16, c_uint32, c_uint64
 
 VEXT_MR_CACHE_ORDERED_UNMAPS = VEXT_MMU_ORDERED_UNMAPS = VEXT_MMU_CHANNEL_NEEDS_SETTLE = 1
+VEXT_MR_CACHE_KEEP_KEYS = 8
 VEXT_MR_COVER, VEXT_MR_LOOKUP, VEXT_MR_EXCLUSIVE = 1, 2, 4
 VEXT_MR_MAX_REASONS = 16
 VEXT_MR_SOURCE_MAGIC = 0x656372756f737876
@@ -161,6 +162,7 @@ class vext_mmu_notify_ops(Structure):
         *_all(_call(c_char_p, c_int), 'monitor_name refusal_name'),
         ('seal', _call(c_int, ptr, ptr)),
         ('settle_within', _call(c_int, ptr, u64)),
+        ('confirm', _call(c_int, ptr, ptr, c_size_t, u64, ptr)),
     ]
 
 

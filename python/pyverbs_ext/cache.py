@@ -80,6 +80,7 @@ class CacheStats(NamedTuple):
     device_bytes: int = 0
     device_idle_bytes: int = 0
     max_device_idle_bytes: int = 0
+    keep_keys: bool = False
 
 
 # Those who share a named cache must show it the very same callbacks.
@@ -151,6 +152,7 @@ class MRCache(Owner):
     :param ordered_unmaps: the promise of VEXT_MR_CACHE_ORDERED_UNMAPS
     :param max_idle_ms: release what has been idle for so long; 0: the default
     :param max_device_idle_bytes: limits idle device memory and dma-bufs; 0: the default
+    :param keep_keys: a remote key stays valid after its last put, whatever the memory then holds
     """
 
     _core: CacheCore
@@ -158,10 +160,11 @@ class MRCache(Owner):
     def __init__(self, pd: PD | CMID | None, *, name: str | None = None, max_bytes: int = 0,
                  max_regions: int = 0, max_idle_ms: int = 0, ordered_unmaps: bool = False,
                  registrar: Registrar | PDRegistrar | None = None,
-                 max_device_idle_bytes: int = 0) -> None:
+                 max_device_idle_bytes: int = 0, keep_keys: bool = False) -> None:
         attr = _abi.vext_mr_cache_attr(
             size=ctypes.sizeof(_abi.vext_mr_cache_attr),
-            flags=_abi.VEXT_MR_CACHE_ORDERED_UNMAPS if ordered_unmaps else 0,
+            flags=((_abi.VEXT_MR_CACHE_ORDERED_UNMAPS if ordered_unmaps else 0)
+                   | (_abi.VEXT_MR_CACHE_KEEP_KEYS if keep_keys else 0)),
             name=None if name is None else _abi.c_string(name, 'name'),
             max_bytes=_abi.unsigned(max_bytes, 64, 'max_bytes'),
             max_regions=_abi.unsigned(max_regions, 64, 'max_regions'),
@@ -203,7 +206,7 @@ class MRCache(Owner):
             address
         :param length: in bytes from offset; for a buffer the default is the rest of it
         :param access: IBV_ACCESS_* flags
-        :param cover: a remote key may cover more than was asked
+        :param cover: a remote key may cover more than was asked, and stays valid after its put
         :param lookup: never register: ENOENT instead
         :param exclusive: an MR that nobody else holds until this one is released
         :param pd: an index from add_pd
@@ -352,7 +355,10 @@ class MRCache(Owner):
         return Pool(addition, addr, length)
 
     def invalidate(self, buffer: Any, length: int | None = None, *, offset: int = 0) -> None:
-        """Retires every entry that overlaps the range."""
+        """Retires every entry that overlaps the range, and deregisters the idle ones.
+
+        ETIMEDOUT if another thread is held up in deregistering one.
+        """
         check(self._core.call(self._ops.invalidate, *_memory.range_of(buffer, length, offset)),
               'Failed to invalidate')
 
@@ -369,6 +375,7 @@ class MRCache(Owner):
                for name in _abi.COUNTERS.split() + _abi.LATER_COUNTERS.split()},
             monitor=_abi.name_of(ops.monitor_name, stats.monitor) or str(stats.monitor),
             ordered_unmaps=bool(stats.flags & _abi.VEXT_MR_CACHE_ORDERED_UNMAPS),
+            keep_keys=bool(stats.flags & _abi.VEXT_MR_CACHE_KEEP_KEYS),
             bypasses_by_reason=_by_reason(ops.bypass_name, stats.bypasses_by_reason),
             invalidations_by_reason=_by_reason(ops.invalidation_name,
                                                stats.invalidations_by_reason))

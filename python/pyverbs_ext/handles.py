@@ -28,7 +28,10 @@ class CachedMR(_native.Handle, Keyed):
     _core: CacheCore
 
     def close(self) -> None:
-        """Releases it, as put does. The keys may stay valid. A second call does nothing."""
+        """Releases it, as put does. A second call does nothing.
+
+        The last put ends a remote key, unless the get had cover or the cache has keep_keys.
+        """
         _after_put(self._core, self._put())
 
     put = close

@@ -18,6 +18,7 @@ from ._tie import PDCore, Tie, tie_to
 from .errors import ExtError, RefusedError, UsageError, check
 
 _EVENTS_AT_ONCE = 64
+_PATIENTLY = 2**64 - 1
 
 
 class EventKind(enum.IntEnum):
@@ -121,7 +122,7 @@ class Channel(Owner):
 
     @property
     def needs_settle(self) -> bool:
-        """Whether settle must come before a look at generation."""
+        """Whether confirm must come before a look at generation."""
         return bool(self._info.flags & _abi.VEXT_MMU_CHANNEL_NEEDS_SETTLE)
 
     @property
@@ -241,4 +242,16 @@ class Channel(Owner):
         result = self._core.call(self._ops.settle)
         if result != EBUSY:
             check(result, 'Failed to settle the channel')
+        return not result
+
+    def confirm(self, buffer: Any, length: int | None = None, *, offset: int = 0) -> bool:
+        """settle for a hit on these bytes, which must lie in one watch.
+
+        It also fires that watch if they have changed without an event, as by shmat(SHM_REMAP).
+        """
+        _abi.require(self._ops, 'vext-mmu-notify', 'confirm')
+        result = self._core.call(self._ops.confirm, *_memory.range_of(buffer, length, offset),
+                                 _PATIENTLY, None)
+        if result != EBUSY:
+            check(result, 'Failed to confirm the range')
         return not result

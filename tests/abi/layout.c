@@ -86,6 +86,7 @@ AT(vext_mmu_notify_ops, monitor_name, 96, 8);
 AT(vext_mmu_notify_ops, refusal_name, 104, 8);
 AT(vext_mmu_notify_ops, seal, 112, 8);
 AT(vext_mmu_notify_ops, settle_within, 120, 8);
+AT(vext_mmu_notify_ops, confirm, 128, 8);
 
 AT(vext_mr, size, 0, 4);
 AT(vext_mr, lkey, 4, 4);
@@ -257,6 +258,7 @@ IS(VEXT_MMU_EVENT_GIVEN_UP, 4);
 IS(VEXT_MR_CACHE_ORDERED_UNMAPS, 1);
 IS(VEXT_MR_CACHE_FLUSH_ON_FORK, 2);
 IS(VEXT_MR_CACHE_ON_DEVICE, 4);
+IS(VEXT_MR_CACHE_KEEP_KEYS, 8);
 IS(VEXT_MR_COVER, 1);
 IS(VEXT_MR_LOOKUP, 2);
 IS(VEXT_MR_EXCLUSIVE, 4);

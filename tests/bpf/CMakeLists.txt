@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 # BPF programs are loaded only in the guest.
-vext_test_program(test-bpf held_event.cpp lifetime.cpp soak.cpp trust.cpp)
+vext_test_program(test-bpf held_event.cpp lifetime.cpp silent_calls.cpp soak.cpp trust.cpp)
 target_link_libraries(test-bpf PRIVATE vext-test-support)
 add_dependencies(test-bpf vext-bpf)
 

@@ -10,7 +10,7 @@ readonly second_cpu=/sys/devices/system/cpu/cpu1/online preemption=/sys/kernel/d
 export VEXT_MONITOR=userfaultfd
 
 is_detached() {
-	! grep -q bpf_lsm_mmap_addr /sys/kernel/tracing/enabled_functions
+	! grep -qE 'bpf_lsm_(mmap_addr|shm_shmat|file_ioctl)' /sys/kernel/tracing/enabled_functions
 }
 
 restore() {

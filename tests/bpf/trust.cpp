@@ -39,15 +39,18 @@ TEST(counter_cannot_be_written_or_detached_by_a_user)
 		request.value = reinterpret_cast<uintptr_t>(zeroes.get());
 		REQUIRE(bpf_error(BPF_MAP_UPDATE_ELEM, request) == EPERM);
 
-		request = empty_request();
-		request.link_detach.link_fd = static_cast<uint32_t>(counter.link.get());
-		REQUIRE(bpf_error(BPF_LINK_DETACH, request) == EOPNOTSUPP);
-		REQUIRE(unlink(link_path) && errno == EACCES);
+		for (const char *path : link_paths)
+			REQUIRE(unlink(path) && errno == EACCES);
+		for (const vext::Fd &link : counter.links) {
+			request = empty_request();
+			request.link_detach.link_fd = static_cast<uint32_t>(link.get());
+			REQUIRE(bpf_error(BPF_LINK_DETACH, request) == EOPNOTSUPP);
 
-		// The program would lead to the secret.
-		request = empty_request();
-		request.prog_id = describe<bpf_link_info>(counter.link.get())->prog_id;
-		REQUIRE(bpf_error(BPF_PROG_GET_FD_BY_ID, request) == EPERM);
+			// The program would lead to the secret.
+			request = empty_request();
+			request.prog_id = describe<bpf_link_info>(link.get())->prog_id;
+			REQUIRE(bpf_error(BPF_PROG_GET_FD_BY_ID, request) == EPERM);
+		}
 
 		REQUIRE(counts_mmap_and_mremap(counter.slot));
 	});
@@ -68,7 +71,7 @@ TEST(counter_gives_a_process_another_slot_at_each_load)
 
 TEST(counter_is_refused_unless_root_alone_owns_it)
 {
-	for (const char *path : {run_folder, pin_folder, link_path, table_path}) {
+	for (const char *path : {run_folder, pin_folder, link_paths[0], table_path}) {
 		REQUIRE(!chown(path, 1, 0));
 		const bool counted = Channel().is_counted();
 		REQUIRE(!chown(path, 0, 0));
@@ -83,18 +86,20 @@ TEST(counter_is_refused_unless_root_alone_owns_it)
 
 TEST(counter_is_refused_with_the_link_of_another_load)
 {
-	auto old_link = open_pin(link_path);
-	REQUIRE(old_link);
-	run_tool("unload");
-	run_tool("load");
-	bpf_attr request = empty_request();
-	request.pathname = reinterpret_cast<uintptr_t>(link_path);
-	request.bpf_fd = static_cast<uint32_t>(old_link->get());
-	REQUIRE(!unlink(link_path) && !bpf_error(BPF_OBJ_PIN, request));
+	for (const char *path : link_paths) {
+		auto old_link = open_pin(path);
+		REQUIRE(old_link);
+		run_tool("unload");
+		run_tool("load");
+		bpf_attr request = empty_request();
+		request.pathname = reinterpret_cast<uintptr_t>(path);
+		request.bpf_fd = static_cast<uint32_t>(old_link->get());
+		REQUIRE(!unlink(path) && !bpf_error(BPF_OBJ_PIN, request));
 
-	assert_string_equal(Counter().open().why, "its two pins do not belong together");
-	assert_false(Channel().is_counted());
-	run_tool("load");
+		assert_string_equal(Counter().open().why, "its pins do not belong together");
+		assert_false(Channel().is_counted());
+		run_tool("load");
+	}
 	assert_true(Channel().is_counted());
 }
 

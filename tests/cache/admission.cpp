@@ -189,8 +189,7 @@ TEST(the_variable_turns_it_off_and_must_be_readable)
 
 TEST(a_mapping_whose_other_traffic_is_slowed_is_let_go_for_a_while)
 {
-	if (monitor() != VEXT_MONITOR_USERFAULTFD)
-		return;
+	skip_unless(monitor() == VEXT_MONITOR_USERFAULTFD, "userfaultfd");
 	const Setting by_default(variable, nullptr);
 	Pins pins;
 	Cache cache(pins);
@@ -210,8 +209,7 @@ TEST(a_mapping_whose_other_traffic_is_slowed_is_let_go_for_a_while)
 
 TEST(a_pool_keeps_its_key_when_its_mapping_is_let_go)
 {
-	if (monitor() != VEXT_MONITOR_USERFAULTFD)
-		return;
+	skip_unless(monitor() == VEXT_MONITOR_USERFAULTFD, "userfaultfd");
 	const Setting by_default(variable, nullptr);
 	Pins pins;
 	Cache cache(pins);
@@ -226,8 +224,7 @@ TEST(a_pool_keeps_its_key_when_its_mapping_is_let_go)
 
 TEST(only_a_channel_that_asks_for_it_loses_its_watches_to_noise)
 {
-	if (monitor() != VEXT_MONITOR_USERFAULTFD)
-		return;
+	skip_unless(monitor() == VEXT_MONITOR_USERFAULTFD, "userfaultfd");
 	const Buffer buffer;
 	Client plain, avoiding(VEXT_MMU_AVOID_NOISE);
 	assert_non_null(plain.watch(buffer.addr()));
@@ -248,8 +245,7 @@ TEST(only_a_channel_that_asks_for_it_loses_its_watches_to_noise)
 
 TEST(a_hit_does_not_give_up_its_cpu_to_wait_for_a_quick_registration)
 {
-	if (monitor() != VEXT_MONITOR_USERFAULTFD)
-		return;
+	skip_unless(monitor() == VEXT_MONITOR_USERFAULTFD, "userfaultfd");
 	const auto yields_at_a_shut_gate = [](const char *setting) {
 		const Setting admission(variable, setting);
 		Pins pins(open_counter());

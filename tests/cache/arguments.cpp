@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Bad arguments get the errno that names the cause, leak nothing, and leave the cache usable.
+#include <array>
 #include <cstring>
 #include <thread>
 
@@ -190,6 +191,12 @@ TEST(a_copy_of_a_handle_is_refused)
 		assert_int_equal(cache_ops().revoke(cache, &copy), EINVAL);
 		assert_false(cache_ops().is_current(cache, &copy));
 	}
+	// Nor does one pass that has what we keep behind the struct too.
+	alignas(64) std::array<char, 64> line{};
+	std::memcpy(line.data(), mr, line.size());
+	const auto *whole = reinterpret_cast<const vext_mr *>(line.data());
+	assert_int_equal(cache_ops().put(cache, whole), EINVAL);
+	assert_false(cache_ops().is_current(cache, whole));
 	cache.put(mr);
 }
 

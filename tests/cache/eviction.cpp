@@ -145,8 +145,6 @@ TEST(a_second_pin_that_does_not_fit_beside_the_first_evicts_nothing)
 
 TEST(memory_that_cannot_be_used_is_no_shortage)
 {
-	if (!linux_is_at_least(5, 14))
-		return; // nothing tells
 	Pins pins;
 	Cache cache(pins);
 	const Buffer kept, read_only;

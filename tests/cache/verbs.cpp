@@ -38,6 +38,21 @@ TEST(a_peer_is_refused_outside_the_bytes_asked_for)
 	cache.put(mr);
 }
 
+TEST(a_peer_is_refused_after_the_last_put)
+{
+	const auto device = open_verbs();
+	const Buffer buffer;
+	for (const unsigned flags : {0U, unsigned{VEXT_MR_CACHE_KEEP_KEYS}}) {
+		Cache cache(*device, {.flags = flags});
+		const vext_mr *mr = cache.get(buffer, remote_read);
+		const uint32_t rkey = mr->rkey;
+		char byte = 0;
+		assert_true(device->remote_read(rkey, buffer.addr(), 1, &byte));
+		cache.put(mr);
+		assert_int_equal(device->remote_read(rkey, buffer.addr(), 1, &byte), flags != 0);
+	}
+}
+
 TEST(a_watched_registration_fires_and_holds_its_channel)
 {
 	const auto &ops = notify_ops();

@@ -169,11 +169,8 @@ TEST(the_log_gives_each_reason_once)
 // A real driver cannot be made to fail.
 TEST(a_driver_that_fails_costs_a_bypass)
 {
+	skip_unless(is_stand_in(), "the stand-in");
 	in_child([] {
-		if (!is_stand_in()) {
-			std::printf("not tried: it needs the stand-in\n");
-			return;
-		}
 		setenv("STAND_IN_CUDA", "failing", 1);
 		GpuCache cache;
 		REQUIRE(!caches_gpu_memory(cache));

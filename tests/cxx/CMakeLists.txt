@@ -2,8 +2,11 @@
 vext_test_program(test-cxx owners.cpp)
 target_link_libraries(test-cxx PRIVATE vext-test-support)
 vext_native_test(cxx/userfaultfd ENV VEXT_MONITOR=userfaultfd COMMAND test-cxx)
-# Here nothing reports that a pool's memory was replaced.
 vext_native_test(cxx/none ENV VEXT_MONITOR=none COMMAND test-cxx *pool*)
+
+vext_test_program(test-cxx-keys remote_keys.cpp)
+target_link_libraries(test-cxx-keys PRIVATE vext-test-support)
+vext_guest_test(cxx/remote-keys NO_MODULE ENV VEXT_MONITOR=userfaultfd COMMAND test-cxx-keys)
 
 if(TARGET vext-engine)
   foreach(monitor ummunotify none)

@@ -2,6 +2,7 @@
 // The classes of vext_mr_cache.hpp, on real pins. Pins' destructor notices any that is left.
 #include <sys/mman.h>
 
+#include <csignal>
 #include <cstring>
 #include <thread>
 
@@ -298,6 +299,23 @@ TEST(a_pool_that_was_destroyed_while_held_serves_no_new_memory)
 	assert_int_equal(f.cache.query().pools, 1);
 	straggler.reset();
 	assert_int_equal(f.cache.query().pools, 0);
+}
+
+// As a handler that exits would, for a static one.
+TEST(a_signal_handler_destroys_a_pool_while_another_goes)
+{
+	test::in_child([] {
+		static Pool second;
+		Fixture f;
+		const Buffer other;
+		Pool first = f.add_pool();
+		second = f.cache.add_pool(other.addr(), other.length(), local);
+		f.pins.before_dereg = [](ibv_mr *) { return raise(SIGUSR1); };
+		signal(SIGUSR1, [](int) { second.reset(); });
+		alarm(60);
+		first.reset();
+		REQUIRE(!second && f.pins.live() == 0);
+	});
 }
 
 TEST(a_pool_leaves_a_named_cache_that_stays_open)

@@ -8,11 +8,13 @@
 
 using namespace test;
 
-TEST(a_batch_asks_the_gate_once)
+TEST(a_batch_asks_one_probe_for_each_mapping)
 {
 	Nics nics(4);
-	const Buffer buffer(64 * page);
-	const auto slices = page_slices(buffer, 4);
+	const Buffer buffer(64 * page), other(64 * page);
+	std::vector<vext_mr_slice> slices;
+	for (uint32_t i = 0; i < 128; i++)
+		slices.push_back(slice((i % 2 ? buffer : other).addr(i / 2), page, i % 4));
 	std::vector<const vext_mr *> mrs(slices.size());
 	assert_true(nics.fresh(slices));
 	const auto batch = [&] {
@@ -20,8 +22,21 @@ TEST(a_batch_asks_the_gate_once)
 			0);
 		REQUIRE(cache_ops().put_many(nics, mrs.data(), mrs.size()) == 0);
 	};
-	assert_int_equal(count_system_calls(batch, batch), monitor() == VEXT_MONITOR_USERFAULTFD);
+	assert_int_equal(count_system_calls(batch, batch),
+			 monitor() == VEXT_MONITOR_USERFAULTFD ? 2 : 0);
 	assert_int_equal(nics.stats().hits, 2 * slices.size());
+}
+
+TEST(a_batch_finds_a_slice_that_has_changed_silently)
+{
+	Nics nics(2);
+	const Buffer same;
+	Buffer changing;
+	const std::vector slices{slice(same, 0), slice(changing, 1), slice(same, 1)};
+	assert_true(nics.fresh(slices) && nics.fresh(slices));
+	changing.attach_segment();
+	assert_true(nics.fresh(slices));
+	assert_int_equal(nics.regs(), 4);
 }
 
 TEST(only_the_changed_slices_of_a_batch_are_registered_again)

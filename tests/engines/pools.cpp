@@ -265,22 +265,31 @@ TEST(a_pool_comes_first_on_a_cpu_that_has_only_used_the_entry_under_it)
 	on_each_cpu(remote_write);
 }
 
-TEST(a_pool_that_is_seen_to_change_is_registered_afresh)
+// The module reports these calls, though pinned pages stay.
+TEST(any_monitor_a_pool_whose_pages_stay_keeps_its_keys)
 {
 	Nics nics(2);
-	Buffer pool;
-	vext_mr_pool *added = nics.add_pool(pool, remote_write);
-	const vext_mr *old = nics.get(slice(pool));
-	pool.remap();
-	assert_false(cache_ops().is_current(nics, old));
+	const Buffer pool(64 * page);
+	nics.add_pool(pool, remote_write);
+	assert_int_equal(madvise(pool.addr(), pool.length(), MADV_PAGEOUT), 0);
+	for (const int protection : {int{PROT_READ}, PROT_READ | PROT_WRITE})
+		assert_int_equal(mprotect(pool.addr(), pool.length(), protection), 0);
+	in_child([] {});
+	assert_int_equal(cache_ops().flush(nics), 0);
 	assert_true(nics.fresh(page_slices(pool, 2)));
-	const vext_mr_cache_stats stats = nics.stats();
-	assert_true(stats.invalidations == 2 && stats.misses == 2);
-	assert_int_equal(stats.pool_bytes, 2 * pool.length());
-	assert_int_equal(cache_ops().remove_pool(nics, added), EBUSY);
-	nics.put(old);
-	assert_int_equal(cache_ops().remove_pool(nics, added), 0);
-	assert_int_equal(nics.live(), 0);
+	assert_true(nics.regs() == 2 && nics.live() == 2);
+}
+
+TEST(any_monitor_a_dead_pools_pointer_names_no_newer_pool)
+{
+	Nics nics(1), others(1);
+	const Buffer pool;
+	vext_mr_pool *dead = nics.add_pool(pool), *foreign = others.add_pool(pool);
+	assert_int_equal(cache_ops().remove_pool(nics, dead), 0);
+	nics.add_pool(pool);
+	assert_int_equal(cache_ops().remove_pool(nics, dead), EINVAL);
+	assert_int_equal(cache_ops().remove_pool(nics, foreign), EINVAL);
+	assert_int_equal(nics.live(), 1);
 }
 
 TEST(any_monitor_a_revoked_pool_key_ends_and_the_next_get_makes_another)

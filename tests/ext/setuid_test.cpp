@@ -7,8 +7,7 @@ using namespace test;
 
 FRESH_TEST(a_set_uid_program_ignores_the_variables)
 {
-	if (geteuid() != 0)
-		cannot_run("only root can start a program with another real user ID");
+	test::need_root();
 	add_plugin("plugins/a.so");
 	setenv("IBV_EXT_PATH", absolute("plugins").c_str(), 1);
 	setenv("VEXT_LOG", "debug", 1);

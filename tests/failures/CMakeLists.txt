@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 # The ways in which other registration caches have failed.
-vext_test_program(test-failures harm.cpp limits.cpp overlaps.cpp processes.cpp remapping.cpp)
+vext_test_program(test-failures harm.cpp limits.cpp overlaps.cpp processes.cpp remapping.cpp
+  signals.cpp)
 target_link_libraries(test-failures PRIVATE vext-test-support PkgConfig::URING)
 vext_monitor_tests(failures test-failures)
 
@@ -21,6 +22,13 @@ vext_native_test(dlclose COMMAND test-dlclose $<TARGET_FILE:ibverbs-ext>)
 
 # A sanitizer brings its own allocator.
 if(NOT VEXT_SANITIZE)
+  # Clang's sanitizers are a package of their own.
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    add_executable(test-open-at-exit open_at_exit.c)
+    target_link_libraries(test-open-at-exit PRIVATE ibverbs-ext -fsanitize=leak)
+    vext_native_test(open-at-exit COMMAND test-open-at-exit)
+  endif()
+
   find_library(JEMALLOC NAMES jemalloc libjemalloc.so.2)
   if(JEMALLOC)
     vext_native_test(jemalloc

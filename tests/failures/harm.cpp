@@ -1,9 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Ways in which a cache can harm a program that runs well without it.
+#include <sys/shm.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
 #include <mutex>
 
 #include "tests/support/cache.hpp"
 #include "tests/support/harness.hpp"
+#include "util/fd.hpp"
 
 using namespace test;
 
@@ -104,4 +110,81 @@ TEST(no_get_or_put_waits_for_a_reaper_that_is_held_up)
 	assert_fails_with(cache_ops().get(cache, buffer.addr(), page, local, 0), ENOMEM);
 	reaper.may_end = true;
 	assert_true(cache.fresh(buffer));
+}
+
+TEST(invalidate_and_evict_wait_for_a_release_that_the_reaper_has_begun)
+{
+	for (const auto call : {cache_ops().invalidate, cache_ops().evict}) {
+		Pins pins;
+		HeldUp reaper(pins);
+		Cache cache(pins);
+		Buffer buffer;
+		assert_true(cache.fresh(buffer));
+		buffer.remap();
+		assert_true(eventually([&] { return reaper.began.load(); }));
+		assert_int_equal(call(cache, buffer.addr(), page), ETIMEDOUT);
+		reaper.may_end = true;
+		assert_true(eventually([&] { return !call(cache, buffer.addr(), page); }));
+		assert_int_equal(pins.live(), 0);
+	}
+}
+
+TEST(without_the_module_nothing_of_shared_memory_is_kept)
+{
+	skip_unless(monitor() == VEXT_MONITOR_USERFAULTFD, "userfaultfd");
+	Pins pins;
+	Cache cache(pins);
+	const int id = shmget(IPC_PRIVATE, page, 0600);
+	void *attached = shmat(id, nullptr, 0);
+	assert_true(cache.fresh(attached, page) && cache.fresh(attached, page));
+	shmid_ds segment{};
+	assert_true(!shmctl(id, IPC_STAT, &segment) && !shmctl(id, IPC_RMID, nullptr));
+	assert_int_equal(segment.shm_nattch, 1);
+	assert_int_equal(pins.live(), 0);
+	assert_int_equal(cache.stats().bypasses_by_reason[VEXT_MR_BYPASS_MEMORY_KIND], 2);
+	assert_int_equal(shmdt(attached), 0);
+}
+
+TEST(a_refused_get_populates_and_evicts_nothing)
+{
+	for (const int error : {EFAULT, EACCES, EINVAL})
+		for (const int sharing : {MAP_SHARED, MAP_PRIVATE, MAP_PRIVATE | MAP_ANONYMOUS}) {
+			constexpr size_t pages = 64;
+			const Buffer kept, sparse(pages * page);
+			const vext::Fd file(memfd_create("sparse", MFD_CLOEXEC));
+			assert_int_equal(ftruncate(file.get(), static_cast<off_t>(sparse.length())),
+					 0);
+			assert_ptr_equal(mmap(sparse.addr(), sparse.length(),
+					      PROT_READ | PROT_WRITE, sharing | MAP_FIXED,
+					      file.get(), 0),
+					 sparse.addr());
+			Pins pins;
+			pins.before_reg = [&](const vext_mr_request &request) {
+				return request.addr == kept.addr() ? 0 : error;
+			};
+			Cache cache(pins);
+			assert_true(cache.fresh(kept));
+			assert_fails_with(
+				cache_ops().get(cache, sparse.addr(), sparse.length(), local, 0),
+				error);
+			std::array<unsigned char, pages> resident{};
+			assert_int_equal(mincore(sparse.addr(), sparse.length(), resident.data()),
+					 0);
+			assert_int_equal(std::count(resident.begin(), resident.end(), 0), pages);
+			assert_true(cache.has(kept));
+		}
+}
+
+// mlock splits a mapping, and mremap needs its parts to have joined again.
+TEST(a_mapping_can_grow_after_a_part_was_locked_and_used)
+{
+	Pins pins;
+	Cache cache(pins);
+	const Buffer buffer(16 * page);
+	assert_int_equal(syscall(SYS_mlock, buffer.addr(4), 4 * page), 0);
+	assert_true(cache.fresh(buffer.addr(4), 4 * page));
+	assert_int_equal(syscall(SYS_munlock, buffer.addr(4), 4 * page), 0);
+	void *grown = mremap(buffer.addr(), buffer.length(), 2 * buffer.length(), MREMAP_MAYMOVE);
+	assert_ptr_not_equal(grown, MAP_FAILED);
+	assert_int_equal(munmap(grown, 2 * buffer.length()), 0);
 }

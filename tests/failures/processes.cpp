@@ -236,13 +236,14 @@ TEST(a_thread_is_not_cancelled_inside_the_cache)
 	assert_true(finished);
 }
 
-TEST(a_child_loses_the_userfaultfd_but_no_descriptor_that_took_its_number)
+TEST(a_child_loses_our_descriptors_but_none_that_took_their_numbers)
 {
-	const Setting userfaultfd("VEXT_MONITOR", "userfaultfd");
 	Pins pins;
-	Cache cache(pins);
+	const Buffer buffer;
 	const size_t fds = count_fds();
-	in_child([&] { REQUIRE(count_fds() == fds - 1); });
+	Cache cache(pins);
+	assert_true(cache.fresh(buffer) && count_fds() > fds);
+	in_child([&] { REQUIRE(count_fds() == fds); });
 
 	assert_int_equal(cache.close(), 0);
 	std::array<int, 16> others{};

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Ways in which caches have missed that a buffer changed.
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <malloc.h>
+#include <sys/ioctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
@@ -132,6 +134,79 @@ TEST(sysv_detach_and_attach_is_fresh)
 		REQUIRE(shmdt(buffer.addr()) == 0);
 		attach();
 	});
+}
+
+TEST(a_segment_attached_over_a_buffer_is_fresh)
+{
+	Buffer buffer;
+	expect_fresh_after(buffer, [&] { buffer.attach_segment(); });
+}
+
+TEST(a_segment_attached_over_the_end_of_a_buffer_is_fresh)
+{
+	Buffer buffer;
+	expect_fresh_after(buffer, [&] {
+		const int id = shmget(IPC_PRIVATE, page, 0600);
+		REQUIRE(shmat(id, buffer.addr(3), SHM_REMAP) == buffer.addr(3) &&
+			!shmctl(id, IPC_RMID, nullptr));
+	});
+}
+
+// Once the new mapping is followed, no probe could tell that it is not the old one.
+TEST(a_silent_change_is_not_hidden_by_a_miss_in_the_new_mapping)
+{
+	Pins pins;
+	Cache cache(pins);
+	Buffer buffer;
+	assert_true(cache.fresh(buffer.addr(), page) && cache.has(buffer.addr(), page));
+	buffer.attach_segment();
+	buffer.remap();
+	assert_true(cache.fresh(buffer.addr(2), page) && cache.has(buffer.addr(2), page));
+	assert_true(cache.fresh(buffer.addr(), page));
+}
+
+TEST(a_cached_buffer_that_is_moved_over_such_a_segment_is_fresh)
+{
+	Pins pins;
+	Cache cache(pins);
+	Buffer buffer, other;
+	assert_true(cache.fresh(buffer) && cache.fresh(other));
+	buffer.attach_segment();
+	assert_ptr_equal(mremap(other.addr(), other.length(), other.length(),
+				MREMAP_MAYMOVE | MREMAP_FIXED, buffer.addr()),
+			 buffer.addr());
+	assert_true(cache.fresh(buffer));
+}
+
+TEST(a_buffer_that_another_userfaultfd_has_unregistered_is_fresh)
+{
+	Buffer buffer;
+	expect_fresh_after(buffer, [&] {
+		const int theirs =
+			static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY));
+		uffdio_api api{UFFD_API, 0, 0};
+		uffdio_range range{reinterpret_cast<uintptr_t>(buffer.addr()), buffer.length()};
+		REQUIRE(!ioctl(theirs, UFFDIO_API, &api));
+		// Later kernels refuse.
+		REQUIRE(!ioctl(theirs, UFFDIO_UNREGISTER, &range) || errno == EINVAL);
+		close(theirs);
+		REQUIRE(!madvise(buffer.addr(), buffer.length(), MADV_DONTNEED));
+	});
+}
+
+TEST(a_buffer_whose_mapping_is_split_later_still_hits_and_is_fresh)
+{
+	Pins pins;
+	Cache cache(pins);
+	Buffer buffer(16 * page);
+	assert_true(cache.fresh(buffer));
+	for (const size_t place : {3, 9, 15}) {
+		assert_int_equal(madvise(buffer.addr(place), page, MADV_DONTDUMP), 0);
+		assert_true(cache.fresh(buffer) && cache.fresh(buffer));
+	}
+	assert_int_equal(pins.regs, 1);
+	buffer.attach_segment();
+	assert_true(cache.fresh(buffer));
 }
 
 TEST(changes_that_bypass_libc_are_seen)

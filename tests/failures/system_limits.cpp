@@ -4,36 +4,24 @@
 
 #include "tests/support/cache.hpp"
 #include "tests/support/harness.hpp"
+#include "tests/support/kernel_files.hpp"
 #include "tests/support/process.hpp"
 
 using namespace test;
+using kernel::write_file;
 
 namespace {
-
-void require_guest()
-{
-	if (!std::getenv("VEXT_GUEST"))
-		cannot_run("it changes the kernel's settings, so it runs only in the guest");
-}
-
-void write_file(const std::string &path, const std::string &text)
-{
-	require_guest();
-	REQUIRE(std::ofstream(path) << text << std::flush);
-}
 
 // Runs body as an unprivileged user while a kernel setting has another value.
 void with_setting(const std::string &path, size_t value, const std::function<void()> &body)
 {
-	std::string before;
-	std::ifstream(path) >> before;
-	write_file(path, std::to_string(value));
+	require_guest();
+	const kernel::Setting setting(path, std::to_string(value));
 	cache_ops();
 	in_child([&] {
 		become_unprivileged();
 		body();
 	});
-	write_file(path, before);
 }
 
 } // namespace
@@ -60,8 +48,7 @@ TEST(buffers_mapped_one_by_one_do_not_use_up_the_programs_mappings)
 TEST(buffers_that_are_replaced_among_cached_ones_do_not_use_up_the_programs_mappings)
 {
 	constexpr size_t max_map_count = 500, buffers = 2 * max_map_count;
-	if (monitor() != VEXT_MONITOR_USERFAULTFD)
-		return;
+	skip_unless(monitor() == VEXT_MONITOR_USERFAULTFD, "userfaultfd");
 	with_setting("/proc/sys/vm/max_map_count", max_map_count, [] {
 		Pins pins(open_counter());
 		Cache cache(pins);
@@ -112,6 +99,26 @@ TEST(dead_pins_do_not_bring_the_oom_killer_to_a_cgroup)
 	});
 	write_file("/sys/fs/cgroup/cgroup.procs", "0");
 	assert_true(!rmdir(inner.c_str()) && !rmdir(outer.c_str()));
+}
+
+TEST(the_last_huge_page_can_be_used_again_at_once)
+{
+	require_guest();
+	// Linux 6.12 never gives back some reservations that the matrix makes.
+	const long reserved = kernel::number_after("/proc/meminfo", "HugePages_Rsvd:");
+	with_setting("/proc/sys/vm/nr_hugepages", reserved + 1, [] {
+		constexpr size_t length = 2 * mebibyte;
+		Pins pins;
+		Cache cache(pins);
+		for (const int sharing : {MAP_PRIVATE, MAP_SHARED, MAP_PRIVATE}) {
+			void *huge = mmap(nullptr, length, PROT_READ | PROT_WRITE,
+					  sharing | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
+			REQUIRE(huge != MAP_FAILED && cache.fresh(huge, page) && !pins.live());
+			REQUIRE(!madvise(huge, length, MADV_DONTNEED) || !linux_is_at_least(5, 18));
+			REQUIRE(cache.fresh(huge, length) && !munmap(huge, length));
+		}
+		REQUIRE(cache.stats().bypasses_by_reason[VEXT_MR_BYPASS_MEMORY_KIND] == 6);
+	});
 }
 
 TEST(the_default_leaves_half_of_the_devices_regions)

@@ -2,7 +2,6 @@
 // A program on libfabric that knows nothing of our monitor. With VEXT_TEST_STALE it is the control,
 // which must move old bytes.
 #include <fcntl.h>
-#include <sys/shm.h>
 
 #include "loopback.hpp"
 #include "util/fd.hpp"
@@ -43,27 +42,32 @@ TEST(raw_munmap)
 	expect_new_pages_to_be_used(buffer);
 }
 
-// libfabric's own hooks see this one, and userfaultfd does not.
+// libfabric's own hooks see this one, and userfaultfd raises no event.
 TEST(shm_remap)
 {
-	const char *preloaded = std::getenv("LD_PRELOAD");
-	if (!preloaded && !std::getenv("VEXT_TEST_STALE"))
-		return;
-	const Buffer buffer;
+	Buffer buffer;
 	warm(Loopback::get(), buffer);
-	const int id = shmget(IPC_PRIVATE, buffer.length(), 0600);
-	void *attached = shmat(id, buffer.addr(), SHM_REMAP);
-	shmctl(id, IPC_RMID, nullptr);
-	assert_ptr_equal(attached, buffer.addr());
+	buffer.attach_segment();
 	for (int i = 0; i < 3; i++)
 		assert_true(use(Loopback::get(), buffer).fresh);
+}
+
+// Only the adapter sees this one.
+TEST(guard_region)
+{
+	skip_unless(linux_is_at_least(6, 13) && std::getenv("LD_PRELOAD") &&
+			    !std::getenv("VEXT_TEST_STALE"),
+		    "Linux 6.13 and the adapter");
+	Buffer buffer;
+	warm(Loopback::get(), buffer);
+	buffer.guard_and_unguard();
+	expect_new_pages_to_be_used(buffer);
 }
 
 // With VEXT_TEST_UNCACHED, `vext run` must have turned the cache off.
 TEST(uncached_if_it_cannot_be_protected)
 {
-	if (!std::getenv("VEXT_TEST_UNCACHED"))
-		return;
+	skip_unless(std::getenv("VEXT_TEST_UNCACHED"), "a cache that is turned off");
 	const Buffer buffer;
 	for (int i = 0; i < 4; i++)
 		assert_false(use(Loopback::get(), buffer).hit);

@@ -229,8 +229,8 @@ BOTH(stop_does_not_wait_for_a_notify)
 
 BOTH(files_that_take_the_numbers_of_closed_descriptors_are_left_alone)
 {
-	if (sanitized) // ThreadSanitizer takes closing a descriptor that is in use for a race
-		return;
+	// ThreadSanitizer takes closing a descriptor that is in use for a race.
+	skip_unless(!sanitized, "a build with no sanitizer");
 	// With this channel open first, the descriptors that follow are the adapter's alone.
 	REQUIRE(notify_ops().create_channel(nullptr));
 	const std::set<int> before = open_descriptors();
@@ -264,8 +264,7 @@ BOTH(files_that_take_the_numbers_of_closed_descriptors_are_left_alone)
 
 BOTH(stop_does_not_wait_for_a_thread_that_cannot_be_woken)
 {
-	if (sanitized)
-		return;
+	skip_unless(!sanitized, "a build with no sanitizer");
 	REQUIRE(notify_ops().create_channel(nullptr));
 	const std::set<int> before = open_descriptors();
 	Domain domain;
@@ -387,8 +386,8 @@ TEST(without_a_monitor_nothing_is_cached)
 
 TEST(exit_closes_the_monitor_unless_a_domain_uses_it)
 {
-	if (sanitized) // their own checks at exit do not work in the child of a threaded process
-		return;
+	// Their own checks at exit do not work in the child of a threaded process.
+	skip_unless(!sanitized, "a build with no sanitizer");
 	in_child([] {
 		REQUIRE(vext_libfabric_import() == 0);
 		model::on_close = [] { _exit(0); };

@@ -10,6 +10,7 @@
 #include "tests/support/buffer.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/kernel_files.hpp"
+#include "tests/support/user.hpp"
 #include "util/matrix/child.hpp"
 
 namespace matrix {
@@ -71,7 +72,7 @@ int status_of(const std::function<bool()> &body)
 
 bool in_guest()
 {
-	return secure_getenv("VEXT_GUEST") && geteuid() == 0;
+	return secure_getenv("VEXT_GUEST") && test::act_as_root();
 }
 
 void on_prepared_machine(const std::function<bool()> &body)

@@ -108,22 +108,18 @@ USER_TEST(madvise_dontneed_and_free_are_reported)
 	}
 }
 
-USER_TEST(madvise_dontneed_locked_is_reported)
+USER_TEST_SINCE(5, 18, madvise_dontneed_locked_is_reported)
 {
 	const Watched memory;
-	if (!linux_is_at_least(5, 18))
-		return;
 	REQUIRE(mlock(memory.at(0), memory.bytes()) == 0);
 	REQUIRE(madvise(memory.at(1), page, dontneed_locked) == 0);
 	memory.expect(1);
 }
 
-USER_TEST(madvise_guard_install_is_reported)
+USER_TEST_SINCE(6, 13, madvise_guard_install_is_reported)
 {
 	constexpr int guard_install = 102;
 	const Watched memory;
-	if (!linux_is_at_least(6, 13))
-		return;
 	REQUIRE(madvise(memory.at(1), page, guard_install) == 0);
 	memory.expect(1);
 }

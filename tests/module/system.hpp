@@ -37,7 +37,12 @@ void await_call(pid_t task, long call);
 } // namespace test
 
 // A test that runs without privilege, in a process of its own. It must use REQUIRE.
-#define USER_TEST(name)                                                                 \
-	static void name();                                                             \
-	static const bool name##_added = test::add(#name, [] { test::as_user(name); }); \
+#define USER_TEST(name) USER_TEST_SINCE(0, 0, name)
+#define USER_TEST_SINCE(major, minor, name)                              \
+	static void name();                                              \
+	static const bool name##_added = test::add(#name, [] {           \
+		test::skip_unless(test::linux_is_at_least(major, minor), \
+				  "Linux " #major "." #minor);           \
+		test::as_user(name);                                     \
+	});                                                              \
 	static void name()

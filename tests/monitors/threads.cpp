@@ -28,8 +28,7 @@ void after_main(const std::function<Client *()> &before, const std::function<voi
 {
 	monitor();
 	// ThreadSanitizer does not expect the raw exit, and pthread_exit would unwind into cmocka.
-	if (sanitized)
-		return;
+	skip_unless(!sanitized, "a build with no sanitizer");
 	in_child([&] {
 		std::thread([body, client = before()] {
 			REQUIRE(eventually(

@@ -42,7 +42,7 @@ foreach(monitor ummunotify userfaultfd)
 endforeach()
 vext_test_program(test-preload-generated generated.cpp)
 target_link_libraries(test-preload-generated PRIVATE vext-test-support)
-vext_guest_test(preload/generated
+vext_guest_test(preload/generated ALSO 7.3
   COMMAND ${here}/generated.sh ${vext} $<TARGET_FILE:test-preload-generated>)
 vext_guest_test(preload/programs KERNELS 6.12 NO_MODULE TIMEOUT 600
   COMMAND ${here}/programs.sh ${vext})

@@ -5,7 +5,10 @@
 // all that the program can see. It knows nothing of the cache. generated.sh compares what it prints
 // with and without `vext run`, so nothing here may depend on addresses, keys or timing.
 #include <fcntl.h>
+#include <sched.h>
 #include <spawn.h>
+#include <sys/shm.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -64,7 +67,7 @@ public:
 			return allocate();
 		const auto block =
 			std::next(blocks_.begin(), static_cast<long>(pick(blocks_.size())));
-		switch (pick(10)) {
+		switch (pick(12)) {
 		case 0:
 			return release(block);
 		case 1:
@@ -74,6 +77,8 @@ public:
 		case 3:
 			send(*block);
 			return dereg(*block);
+		case 4:
+			return change_silently(*block);
 		default:
 			reg(*block);
 			send(*block);
@@ -166,6 +171,34 @@ private:
 		}
 	}
 
+	// In ways that userfaultfd raises no event for.
+	void change_silently(Block &block)
+	{
+		constexpr int guard_install = 102, guard_remove = 103;
+		while (!block.mrs.empty())
+			dereg(block);
+		if (block.sharing != MAP_PRIVATE)
+			return;
+		if (const size_t how = pick(3); how == 0) {
+			const int id = shmget(IPC_PRIVATE, block.length, 0600);
+			REQUIRE(shmat(id, block.addr, SHM_REMAP) == block.addr &&
+				!shmctl(id, IPC_RMID, nullptr));
+			block.sharing = MAP_SHARED;
+			if (pick(2))
+				map(block.addr, block.length,
+				    (block.sharing = MAP_PRIVATE) | MAP_FIXED);
+		} else if (how == 1) {
+			for (const int advice : {guard_install, guard_remove})
+				say("guard " +
+				    std::to_string(madvise(block.addr, block.length, advice)));
+		} else {
+			REQUIRE(!mprotect(block.addr, block.length, PROT_READ));
+			ibv_mr *mr = device_.reg(block.addr, block.length, local);
+			say(mr ? "read-only: error, it was accepted" : "read-only: refused");
+			REQUIRE(!mprotect(block.addr, block.length, PROT_READ | PROT_WRITE));
+		}
+	}
+
 	void reg(Block &block)
 	{
 		const size_t offset = pick(2) ? 0 : 8 * pick(block.length / 8);
@@ -227,7 +260,7 @@ public:
 	[[noreturn]] void run()
 	{
 		steps(30);
-		switch (main_.pick(5)) {
+		switch (main_.pick(6)) {
 		case 0:
 			main_.release_all();
 			device_.reset();
@@ -238,11 +271,15 @@ public:
 			std::fflush(stdout);
 			kill(getpid(), SIGTERM);
 			break;
+		case 4:
+			print();
+			exit_from_a_signal_handler();
 		case 2:
 			// What this thread prints is flushed only if the process then ends
 			// properly.
 			std::thread([this, first = pthread_self()] {
 				REQUIRE(pthread_join(first, nullptr) == 0);
+				has_had_threads_ = true;
 				steps(10);
 				print();
 			}).detach();
@@ -256,6 +293,34 @@ public:
 	}
 
 private:
+	[[noreturn]] void exit_from_a_signal_handler()
+	{
+		static const Buffer buffer(page);
+		static Device &device = *device_;
+		static ibv_mr *held = device.reg(buffer.addr(), page, local);
+		REQUIRE(!std::atexit(
+			[] { std::printf("dereg at exit %d\n", device.dereg(held)); }));
+		// The allocator then has these sizes at hand, and needs no lock.
+		device.dereg(device.reg(buffer.addr(), page, local));
+		std::signal(SIGALRM, [](int) { std::exit(4); }); // NOLINT(bugprone-signal-handler)
+		const itimerval soon{{}, {0, 20'000}};
+		setitimer(ITIMER_REAL, &soon, nullptr);
+		for (;;)
+			device.dereg(device.reg(buffer.addr(), page, local));
+	}
+
+	// The kernel allows these only to a process with one thread.
+	void enter_namespaces()
+	{
+		if (has_had_threads_)
+			return;
+		const int mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+		main_.say("unshare " + std::to_string(unshare(CLONE_THREAD)));
+		main_.step();
+		main_.say("setns " + std::to_string(setns(mounts, CLONE_NEWNS)));
+		close(mounts);
+	}
+
 	void steps(size_t count)
 	{
 		while (count--) {
@@ -264,6 +329,7 @@ private:
 						    &Program::spawn,
 						    &Program::run_threads,
 						    &Program::close_descriptors,
+						    &Program::enter_namespaces,
 						    &Program::try_to_free_pd};
 			if (main_.pick(5))
 				main_.step();
@@ -318,6 +384,7 @@ private:
 
 	void run_threads()
 	{
+		has_had_threads_ = true;
 		std::list<Worker> workers;
 		{
 			std::vector<std::jthread> threads;
@@ -360,6 +427,7 @@ private:
 	const int first_free_fd_;
 	Worker main_;
 	std::vector<int> files_;
+	bool has_had_threads_ = false; // a joined thread lingers for a moment
 };
 
 } // namespace

@@ -12,6 +12,7 @@
 #include "tests/faults/allocator.hpp"
 #include "tests/support/cache.hpp"
 #include "tests/support/harness.hpp"
+#include "tests/support/interrupts.hpp"
 #include "tests/support/process.hpp"
 
 using namespace test;
@@ -198,6 +199,78 @@ TEST(rereg_gives_a_peer_only_the_programs_bytes)
 	assert_int_equal(truth(mr).length, 100);
 	assert_int_equal(ibv_dereg_mr(mr), 0);
 	assert_int_equal(verbs.live, 0);
+}
+
+TEST(a_childs_rereg_gives_a_peer_only_the_programs_bytes)
+{
+	const Buffer buffer;
+	const Pd pd;
+	ibv_mr *mr = pd.wide(buffer);
+	in_child([&] {
+		REQUIRE(!ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0,
+				      remote_write));
+		REQUIRE(truth(mr).start == buffer.addr() + 10 && truth(mr).length == 100);
+	});
+	assert_int_equal(ibv_dereg_mr(mr), 0);
+}
+
+TEST(no_mr_is_kept_across_an_mprotect_that_takes_rights_away)
+{
+	const Buffer buffer;
+	const Pd pd;
+	const uint32_t key = pd.cycle(buffer.addr()), other = pd.cycle(buffer.addr(2));
+	assert_int_equal(mprotect(buffer.addr(), page, PROT_READ | PROT_WRITE), 0);
+	assert_int_equal(pd.cycle(buffer.addr()), key);
+	assert_int_equal(mprotect(buffer.addr(), page, PROT_READ), 0);
+	assert_int_not_equal(pd.cycle(buffer.addr()), key);
+	assert_int_equal(pd.cycle(buffer.addr(2)), other);
+}
+
+TEST(no_mr_is_kept_across_a_guard_region)
+{
+	skip_unless(linux_is_at_least(6, 13), "Linux 6.13");
+	Buffer buffer;
+	const Pd pd;
+	const uint32_t key = pd.cycle(buffer.addr());
+	assert_int_equal(pd.cycle(buffer.addr()), key);
+	buffer.guard_and_unguard();
+	assert_int_not_equal(pd.cycle(buffer.addr()), key);
+}
+
+// That call changes nothing, and succeeds only in a process with one thread.
+TEST(unshare_finds_no_thread_of_ours_and_caching_goes_on)
+{
+	skip_unless(!sanitized, "a build with no sanitizer"); // one has a thread of its own
+	const Buffer buffer;
+	const Pd pd;
+	for (int round = 0; round < 20; round++) {
+		assert_int_equal(pd.cycle(buffer.addr()), pd.cycle(buffer.addr()));
+		ibv_mr *lent = pd.reg(buffer.addr(1), page);
+		assert_int_equal(unshare(CLONE_THREAD), 0);
+		assert_int_equal(ibv_dereg_mr(lent), 0);
+	}
+}
+
+TEST(a_signal_handler_may_exit_or_fork_inside_a_verb)
+{
+	skip_unless(!sanitized, "a build with no sanitizer");
+	const auto set_up = []() -> std::function<void()> {
+		static const auto &buffer = *new Buffer;
+		static const auto &pd = *new Pd;
+		static ibv_mr *held = pd.reg(buffer.addr(1), page);
+		REQUIRE(!std::atexit([] {
+			REQUIRE(!ibv_dereg_mr(held));
+			ibv_dealloc_pd(pd.pd);
+			ibv_close_device(&context);
+		}));
+		return [] {
+			for (int i = 0; i < 100; i++)
+				pd.cycle(buffer.addr());
+		};
+	};
+	for (long round = 0; round < 100; round++)
+		interrupt_until_it_ends([](int) { std::exit(0); }, 200 + 13 * round, set_up);
+	interrupt_until_it_ends(fork_and_at_last_exit, 500, set_up);
 }
 
 TEST(an_unimported_mr_is_not_lent_again)

@@ -1,20 +1,85 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""A task that is cancelled with a receive posted: the harm, and the manual's way around it."""
+"""Tasks that are cancelled: with a remote key, and with a receive posted."""
 import asyncio
+import gc
 import pathlib
 import re
+import threading
 
+from pyverbs.mr import MR
 from pyverbs.qp import QPAttr
 from pyverbs.wr import RecvWR, SendWR
 
 import base
 import test_traffic
-from base import LOCAL_WRITE, PAGE
+from base import LOCAL_WRITE, PAGE, REMOTE_WRITE
+from pyverbs_ext import MRCache
 
 MANUAL = pathlib.Path(__file__).resolve().parents[2] / 'docs/python.md'
 
 
+class RemoteKeyTest(test_traffic.Connected):
+    def setUp(self):
+        super().setUp()
+        # The key must not wait for the collector.
+        gc.disable()
+        self.addCleanup(gc.enable)
+
+    def test_it_ends_with_a_task_that_holds_it(self):
+        async def serve(offered):
+            with self.b.cache.get(self.there, access=REMOTE_WRITE) as mr:
+                offered.set_result(self.offer(mr))
+                await asyncio.Event().wait()
+
+        async def main():
+            offered = asyncio.get_running_loop().create_future()
+            task = asyncio.ensure_future(serve(offered))
+            rkey = await offered
+            task.cancel()
+            await asyncio.wait([task])
+            self.assert_dead(rkey)
+
+        asyncio.run(main())
+
+    def test_it_ends_with_a_task_that_is_still_getting_it(self):
+        test, made, entered, go = self, [], threading.Event(), threading.Event()
+
+        class Registrar:
+            def reg(self, addr, length, access):
+                mr = MR(test.b.pd, length, access, address=addr)
+                made.append(mr.rkey)
+                entered.set()
+                go.wait()
+                return mr
+
+            def dereg(self, mr):
+                mr.close()
+
+        async def serve(cache):
+            with await asyncio.to_thread(cache.get, self.there, access=REMOTE_WRITE):
+                self.fail('The task was not cancelled')
+
+        async def main(cache):
+            task = asyncio.ensure_future(serve(cache))
+            try:
+                await asyncio.to_thread(entered.wait)
+                task.cancel()
+                await asyncio.wait([task])
+                self.assertTrue(task.cancelled())
+                rkey = made[0]
+                self.assertEqual(self.a.rdma(test_traffic.WRITE, self.here, rkey,
+                                             base.address(self.there)), 0)
+            finally:
+                go.set()
+            await asyncio.get_running_loop().shutdown_default_executor()
+            self.assert_dead(rkey)
+
+        asyncio.run(main(self.own(MRCache(self.b.pd, registrar=Registrar()))))
+
+
 class CancellationTest(test_traffic.Connected):
+    """A posted receive: the harm, and the manual's way around it."""
+
     def setUp(self):
         super().setUp()
         self.manual = {'cache': self.b.cache, 'qp': self.b.qp, 'RecvWR': RecvWR,

@@ -79,12 +79,19 @@ class CacheTest(TestCase):
             self.assertNotEqual(one.lkey, two.lkey)
 
     def test_cover_and_revoke(self):
-        whole = self.cache.get(self.memory, access=REMOTE_READ)
+        whole = self.cache.get(self.memory, access=REMOTE_READ, cover=True)
         part = self.cache.get(self.memory, 8, REMOTE_READ, cover=True)
         self.assertEqual(part.rkey, whole.rkey)
         self.assertEqual((part.revoke(), whole.revoke()), (False, True))
         with self.fails(errno.EBADF):
             whole.revoke()
+
+    def test_a_remote_key_is_kept_only_if_that_is_asked_for(self):
+        for keep_keys, cover in (False, False), (False, True), (True, False):
+            with ext.MRCache(None, registrar=self.registrar, keep_keys=keep_keys) as cache:
+                cache.get(self.memory, access=REMOTE_READ, cover=cover).put()
+                self.assertEqual(bool(self.registrar.live), keep_keys or cover)
+                self.assertEqual(cache.query().keep_keys, keep_keys)
 
     def test_attributes(self):
         with ext.MRCache(None, name='a', registrar=self.registrar, max_bytes=PAGE, max_regions=3,
@@ -310,6 +317,19 @@ class ChannelTest(TestCase):
         self.assertTrue(watches[0].closed)
         with self.fails(errno.EBADF):
             self.channel.fileno()
+
+    def test_confirm_finds_a_change_that_has_no_event(self):
+        libc, start, shm_remap = ctypes.CDLL(None), address(self.memory), 0o40000
+        libc.shmat.restype = ctypes.c_void_p
+        with self.channel.watch(self.memory, cookie=7):
+            self.assertTrue(self.channel.confirm(self.memory))
+            self.assertEqual(self.channel.read_events(), [])
+            segment = libc.shmget(0, ctypes.c_size_t(PAGE), 0o600)
+            self.addCleanup(libc.shmctl, segment, 0, None)
+            self.assertEqual(libc.shmat(segment, ctypes.c_void_p(start), shm_remap), start)
+            self.assertTrue(self.channel.confirm(self.memory, 8, offset=8))
+            self.assertNotEqual(self.channel.generation, self.channel.seen_generation)
+            self.assertEqual([event.cookie for event in self.channel.read_events()], [7])
 
     def test_a_refusal_has_a_reason(self):
         if self.channel.monitor != 'userfaultfd':

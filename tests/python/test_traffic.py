@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Bytes moved through cached keys, between two queue pairs of one port."""
 import errno
+import gc
 import ipaddress
 import mmap
 import os
@@ -16,7 +17,7 @@ from pyverbs.wr import RecvWR, SendWR
 
 import base
 from base import (LOCAL_WRITE, PAGE, REMOTE_READ, REMOTE_WRITE, ibv_qp_state, ibv_wc_status,
-                  ibv_wr_opcode, pages, remap)
+                  ibv_wr_opcode, address, pages, remap)
 from pyverbs_ext import Channel, MRCache, Slice
 
 WRITE, READ = ibv_wr_opcode.IBV_WR_RDMA_WRITE, ibv_wr_opcode.IBV_WR_RDMA_READ
@@ -67,6 +68,17 @@ class Connected(base.DeviceTestCase):
                                   dlid=self.ctx.query_port(self.port).lid)
             end.qp.to_rts(attr)
         self.here, self.there = pages(1), pages(2)
+
+    def offer(self, mr):
+        """Has a write one byte through a handle of b's page, and returns the key."""
+        self.assertEqual(self.a.rdma(WRITE, self.here, mr.rkey, mr.addr, 1), 0)
+        return mr.rkey
+
+    def assert_dead(self, rkey):
+        """It ends the connection."""
+        before = self.there[:]
+        self.assertEqual(self.a.rdma(WRITE, pages(3), rkey, address(self.there)), REFUSED)
+        self.assertEqual(self.there[:], before)
 
     def ipv4(self, index):
         return ipaddress.IPv6Address(self.ctx.query_gid(self.port, index).gid).ipv4_mapped
@@ -123,9 +135,11 @@ class TrafficTest(Connected):
         self.across_remaps(self.send, self.here, self.there)
 
     def test_write(self):
+        self.b.cache = MRCache(self.b.pd, keep_keys=True)
         self.across_remaps(lambda: self.rdma(WRITE, REMOTE_WRITE), self.here, self.there)
 
     def test_read(self):
+        self.b.cache = MRCache(self.b.pd, keep_keys=True)
         self.across_remaps(lambda: self.rdma(READ, REMOTE_READ), self.there, self.here)
 
     def test_one_pool_serves_both_pds(self):
@@ -144,16 +158,48 @@ class TrafficTest(Connected):
         self.assertEqual(cache.query()[:3], (4, 0, 0))
 
     def test_the_peer_is_refused_after_revoke(self):
+        self.b.cache = MRCache(self.b.pd, keep_keys=True)
         mr = self.b.cache.get(self.there, access=REMOTE_WRITE)
-        rkey = mr.rkey
-        self.assertEqual(self.a.rdma(WRITE, self.here, rkey, mr.addr, 1), 0)
+        rkey = self.offer(mr)
         self.assertTrue(mr.revoke())
-        self.assertEqual(self.a.rdma(WRITE, self.here, rkey, mr.addr), REFUSED)
-        self.assertEqual(self.there[:], b'\1' + b'\2' * (PAGE - 1))
+        self.assert_dead(rkey)
+
+    def test_the_peer_is_refused_after_the_last_with_block(self):
+        with self.b.cache.get(self.there, access=REMOTE_WRITE) as outer:
+            with self.b.cache.get(self.there, access=REMOTE_WRITE) as inner:
+                self.offer(inner)
+            rkey = self.offer(outer)
+        self.assert_dead(rkey)
+
+    def test_the_peer_is_refused_after_a_batch(self):
+        with self.b.cache.get_many([Slice(self.there, access=REMOTE_WRITE)]) as batch:
+            rkey = self.offer(batch[0])
+        self.assert_dead(rkey)
+
+    def test_the_peer_is_refused_once_a_handle_is_dropped(self):
+        self.assert_dead(self.offer(self.b.cache.get(self.there, access=REMOTE_WRITE)))
+
+    def test_the_peer_is_refused_once_a_cycle_is_collected(self):
+        mr = self.b.cache.get(self.there, access=REMOTE_WRITE)
+        mr.as_mr()
+        rkey = self.offer(mr)
+        del mr
+        gc.collect()
+        self.assert_dead(rkey)
+
+    def test_keep_keys_and_cover_leave_the_key_to_the_peer(self):
+        if self.b.cache.query().monitor == 'none':
+            self.skipTest('Nothing is kept without a monitor')
+        for cache, cover in (MRCache(self.b.pd, keep_keys=True), False), (self.b.cache, True):
+            with cache.get(self.there, access=REMOTE_WRITE, cover=cover) as mr:
+                rkey = mr.rkey
+            self.there[:] = bytes(PAGE)
+            self.assertEqual(self.a.rdma(WRITE, self.here, rkey, mr.addr), 0)
+            self.assertEqual(self.there[:], self.here[:])
 
     def test_the_peer_is_refused_outside_an_exact_range(self):
-        self.b.cache.get(self.there, access=REMOTE_WRITE).put()
-        with self.b.cache.get(self.there, 8, REMOTE_WRITE, offset=8) as mr:
+        with self.b.cache.get(self.there, access=REMOTE_WRITE), \
+             self.b.cache.get(self.there, 8, REMOTE_WRITE, offset=8) as mr:
             self.assertEqual(self.a.rdma(WRITE, self.here, mr.rkey, mr.addr, 8), 0)
             self.assertEqual(self.a.rdma(WRITE, self.here, mr.rkey, mr.addr + 8, 1), REFUSED)
         self.assertEqual(self.there[:24], b'\2' * 8 + b'\1' * 8 + b'\2' * 8)

@@ -6,6 +6,8 @@ vext_native_test(races/admission TIMEOUT 600 ENV VEXT_MONITOR=userfaultfd VEXT_M
   COMMAND test-races "*_are_never_stale")
 vext_guest_test(races/ummunotify PARALLEL ENV VEXT_MONITOR=ummunotify COMMAND test-races)
 vext_guest_test(races/userfaultfd PARALLEL ENV VEXT_MONITOR=userfaultfd COMMAND test-races)
-# Shared memory is cached under userfaultfd only on the later kernel.
-vext_guest_test(races/shared KERNELS 6.12 PARALLEL NO_MODULE ENV VEXT_MONITOR=userfaultfd
-  COMMAND test-races *another_process*)
+
+vext_test_program(test-discard-race discards.cpp ../monitors/client.cpp)
+target_link_libraries(test-discard-race PRIVATE vext-test-support)
+vext_guest_test(races/discards KERNELS ${VEXT_GUEST_KERNELS} ALSO 7.3 NO_MODULE
+  ENV VEXT_MONITOR=userfaultfd COMMAND test-discard-race)

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Races with other processes that replace the pages of a shared file, judged by real transfers.
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
 #include "crew.hpp"
+#include "util/fd.hpp"
 
 using namespace test;
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-add_library(vext-test-harness STATIC checks.cpp harness.cpp kernel_files.cpp)
+add_library(vext-test-harness STATIC checks.cpp harness.cpp kernel_files.cpp user.cpp)
 target_include_directories(vext-test-harness PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(vext-test-harness PUBLIC PkgConfig::CMOCKA)
 

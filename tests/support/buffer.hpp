@@ -35,6 +35,10 @@ public:
 		unmap();
 		map();
 	}
+	// Two ways to other pages that userfaultfd raises no event for. The second needs
+	// Linux 6.13.
+	void attach_segment();
+	void guard_and_unguard();
 
 private:
 	char *addr_;

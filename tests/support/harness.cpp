@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <fnmatch.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include "harness.hpp"
+#include "user.hpp"
 
 namespace test {
 namespace {
@@ -21,9 +24,17 @@ std::vector<Case> &cases()
 	return all;
 }
 
+constexpr const char *admission = "VEXT_MR_CACHE_ADMISSION";
+bool has_set_admission = false;
+size_t completed = 0;
+
 void run_case(void **state)
 {
+	if (std::exchange(has_set_admission, false))
+		unsetenv(admission);
+	act_as_user();
 	static_cast<Case *>(*state)->body();
+	completed++;
 }
 
 } // namespace
@@ -34,6 +45,25 @@ bool add(std::string name, std::function<void()> body)
 	return true;
 }
 
+void skip_unless(bool condition, const char *needed)
+{
+	if (condition)
+		return;
+	std::printf("it needs %s\n", needed);
+	_skip(__FILE__, __LINE__);
+}
+
+void need_root()
+{
+	skip_unless(act_as_root(), "root");
+}
+
+void admit_everything()
+{
+	if (!std::getenv(admission))
+		has_set_admission = !setenv(admission, "off", 0);
+}
+
 } // namespace test
 
 int main(int argc, char **argv)
@@ -41,8 +71,6 @@ int main(int argc, char **argv)
 	std::setvbuf(stdout, nullptr, _IOLBF, 0);
 	// cmocka leaves a failed test by longjmp, past the destructors that later tests rely on.
 	setenv("CMOCKA_TEST_ABORT", "1", 0);
-	// Most tests change buffers far faster than caching them pays, and need hits to judge.
-	setenv("VEXT_MR_CACHE_ADMISSION", "off", 0);
 
 	std::vector<CMUnitTest> chosen;
 	for (auto &one : test::cases())
@@ -53,8 +81,11 @@ int main(int argc, char **argv)
 		std::fprintf(stderr, "no test matches\n");
 		return 2;
 	}
-	return _cmocka_run_group_tests(argv[0], chosen.data(), chosen.size(), nullptr, nullptr) !=
-	       0;
+	const int failed =
+		_cmocka_run_group_tests(argv[0], chosen.data(), chosen.size(), nullptr, nullptr);
+	if (!failed && !test::completed)
+		test::cannot_run("every case was skipped");
+	return failed != 0;
 }
 
 // Tests start threads in the children of threaded parents, and check what happens without memory.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // cmocka for C++ tests. The harness has main(): it runs every TEST of the program, or those that
-// match the pattern in its first argument.
+// match the pattern in its first argument. Each starts as a user's program does: with default
+// settings, and without privilege even if the tests were started as root.
 #pragma once
 
 #include <cerrno>
@@ -25,6 +26,17 @@ extern "C" {
 namespace test {
 
 bool add(std::string name, std::function<void()> body);
+
+// The next three come first in a case, and hold until it ends.
+
+// Ends the case as skipped, saying why.
+void skip_unless(bool condition, const char *needed);
+
+// Skips the case if the tests were not started as root.
+void need_root();
+
+// For a case that changes buffers faster than caching them pays, and needs hits to judge.
+void admit_everything();
 
 // Ends the whole program as skipped, saying why.
 [[noreturn]] void cannot_run(const std::string &why);

@@ -7,13 +7,14 @@
 #include <fstream>
 
 #include "harness.hpp"
+#include "user.hpp"
 #include "util/file.hpp"
 
 namespace test {
 
 void require_guest()
 {
-	if (!secure_getenv("VEXT_GUEST") || geteuid() != 0)
+	if (!secure_getenv("VEXT_GUEST") || !act_as_root())
 		cannot_run("this test needs to be root in the guest of scripts/guest");
 }
 

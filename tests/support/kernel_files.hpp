@@ -6,7 +6,8 @@
 
 namespace test {
 
-// Changing the whole system's settings is only acceptable in a throwaway guest.
+// Changing the whole system's settings is only acceptable in a throwaway guest. The rest of the
+// case runs as root.
 void require_guest();
 
 namespace kernel {

@@ -103,15 +103,6 @@ unsigned seed()
 	return value;
 }
 
-void become_unprivileged()
-{
-	if (geteuid() != 0)
-		return;
-	// io_uring counts pinned pages by user.
-	const auto id = static_cast<uid_t>(50000 + getpid() % 10000);
-	REQUIRE(setgid(id) == 0 && setuid(id) == 0);
-}
-
 void deny_system_calls(const std::vector<long> &numbers, int error)
 {
 	REQUIRE(install_filter(numbers, SECCOMP_RET_ERRNO | static_cast<uint32_t>(error),

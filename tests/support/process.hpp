@@ -6,6 +6,8 @@
 #include <functional>
 #include <vector>
 
+#include "user.hpp"
+
 namespace test {
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -20,9 +22,6 @@ size_t operations(size_t usual);
 
 // VEXT_TEST_SEED, or else 1. It is printed.
 unsigned seed();
-
-// Gives up root, for good, as a user that no other test is.
-void become_unprivileged();
 
 size_t count_fds();
 size_t count_mappings();

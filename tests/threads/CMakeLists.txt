@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 # Background threads: how they start, where they run, and how a process ends that has some.
-vext_test_program(test-threads ending.cpp placement.cpp start.cpp)
+vext_test_program(test-threads ending.cpp namespaces.cpp placement.cpp start.cpp)
 target_link_libraries(test-threads PRIVATE vext-test-support PkgConfig::URING)
 
 add_executable(test-threads-late-load late_load.c)

@@ -2,6 +2,7 @@
 // A process whose main thread calls pthread_exit() ends with its last thread, as without ours.
 #include <liburing.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -158,8 +159,7 @@ TEST(the_kernels_threads_for_io_uring_do_not_count)
 
 TEST(it_ends_with_no_descriptor_to_spare)
 {
-	if (sanitized) // UBSan needs a pipe
-		return;
+	skip_unless(!sanitized, "a build with no sanitizer"); // UBSan needs a pipe
 	expect_ending("worked ", [] {
 		// The first pthread_exit() loads a library.
 		std::thread([] { pthread_exit(nullptr); }).join();
@@ -170,13 +170,23 @@ TEST(it_ends_with_no_descriptor_to_spare)
 	});
 }
 
+TEST(it_ends_when_no_thread_can_be_made)
+{
+	skip_unless(!sanitized, "a build with no sanitizer");
+	expect_ending("worked ", [] {
+		start_endless_thread();
+		later([] { say("worked "); });
+		deny_system_calls({SYS_clone, SYS_clone3}, EAGAIN);
+	});
+}
+
 TEST(it_ends_without_proc)
 {
-	if (geteuid() != 0 || sanitized)
-		return;
+	skip_unless(!sanitized, "a build with no sanitizer");
+	need_root();
 	expect_ending("worked ", [] {
 		std::thread([] { pthread_exit(nullptr); }).join();
-		REQUIRE(chroot("/dev") == 0 || !std::getenv("VEXT_GUEST"));
+		REQUIRE(chroot("/dev") == 0);
 		start_endless_thread();
 		later([] { say("worked "); });
 	});
@@ -190,16 +200,16 @@ TEST(a_child_does_not_count_its_parents_threads)
 		expect_ending("", start_endless_thread);
 		delete sleeper;
 	};
-	if (sanitized) // their allocators can stay locked in the child of a threaded process
-		return;
+	// Their allocators can stay locked in the child of a threaded process.
+	skip_unless(!sanitized, "a build with no sanitizer");
 	fork_beside_a_thread();
 	std::thread(fork_beside_a_thread).join();
 }
 
 TEST(it_ends_when_the_thread_that_loaded_us_has_long_gone)
 {
-	if (!sanitized)
-		in_child([] { run_late_load("main-leaves"); });
+	skip_unless(!sanitized, "a build with no sanitizer");
+	in_child([] { run_late_load("main-leaves"); });
 }
 
 TEST(no_watcher_runs_while_a_thread_that_we_have_met_lives)

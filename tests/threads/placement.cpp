@@ -39,17 +39,20 @@ bool runs_with_job(pid_t thread)
 	       getpriority(PRIO_PROCESS, thread) == job_nice;
 }
 
-// Only the guest is sure to allow these policies.
-bool granted(long result)
-{
-	REQUIRE(result == 0 || !std::getenv("VEXT_GUEST"));
-	return result == 0;
-}
-
 bool take_policy(int policy)
 {
 	const sched_param param{sched_get_priority_min(policy)};
-	return granted(sched_setscheduler(0, policy, &param));
+	return sched_setscheduler(0, policy, &param) == 0;
+}
+
+// Only the guest is sure to allow that.
+void need_real_time()
+{
+	need_root();
+	bool allowed = false;
+	std::thread([&] { allowed = take_policy(SCHED_FIFO); }).join();
+	REQUIRE(allowed || !std::getenv("VEXT_GUEST"));
+	skip_unless(allowed, "the right to real-time policies");
 }
 
 } // namespace
@@ -68,11 +71,9 @@ TEST(a_bound_starter_keeps_its_cpu_to_itself)
 
 TEST(a_starter_keeps_its_policy_to_itself)
 {
+	need_real_time();
 	for (const int policy : {SCHED_FIFO, SCHED_RR, SCHED_BATCH, SCHED_IDLE})
 		in_child([=] {
-			// The right to a real-time policy stands for that to leave SCHED_IDLE.
-			if (policy != SCHED_BATCH && !take_policy(SCHED_FIFO))
-				return;
 			bind_to_one_cpu();
 			REQUIRE(take_policy(policy));
 			REQUIRE(runs_with_job(Sleeper().id()) && sched_getscheduler(0) == policy);
@@ -81,23 +82,24 @@ TEST(a_starter_keeps_its_policy_to_itself)
 
 TEST(a_starter_keeps_its_nice_value_to_itself)
 {
+	need_real_time();
 	in_child([] {
-		if (granted(setpriority(PRIO_PROCESS, 0, job_nice - 1)))
-			REQUIRE(runs_with_job(Sleeper().id()));
+		REQUIRE(!setpriority(PRIO_PROCESS, 0, job_nice - 1));
+		REQUIRE(runs_with_job(Sleeper().id()));
 	});
 }
 
 TEST(a_deadline_thread_can_be_the_starter)
 {
+	need_real_time();
 	in_child([] {
 		const struct {
 			uint32_t size = 48, policy = SCHED_DEADLINE;
 			uint64_t flags = 0, nice_and_priority = 0;
 			uint64_t runtime = 5'000'000, deadline = 10'000'000, period = 10'000'000;
 		} attributes;
-		if (granted(syscall(SYS_sched_setattr, 0, &attributes, 0)))
-			REQUIRE(runs_with_job(Sleeper().id()) &&
-				sched_getscheduler(0) == SCHED_DEADLINE);
+		REQUIRE(!syscall(SYS_sched_setattr, 0, &attributes, 0));
+		REQUIRE(runs_with_job(Sleeper().id()) && sched_getscheduler(0) == SCHED_DEADLINE);
 	});
 }
 
@@ -115,29 +117,40 @@ TEST(a_job_that_was_given_one_cpu_stays_on_it)
 	});
 }
 
-TEST(a_real_time_poller_can_open_a_cache_and_unmap)
+// Each unmap sleeps until the reader has run, which an ordinary thread never would.
+TEST(real_time_pollers_do_not_starve_the_reader)
 {
+	need_real_time();
 	monitor();
 	in_child([] {
 		Pins pins(open_io_uring());
 		bind_to_one_cpu();
-		take_policy(SCHED_FIFO);
+		REQUIRE(take_policy(SCHED_FIFO));
 		Cache cache(pins);
-		size_t ours = 0;
+		Buffer buffer;
+		REQUIRE(cache.fresh(buffer));
+		size_t ahead = 0;
 		for (const auto &task : std::filesystem::directory_iterator("/proc/self/task")) {
 			std::string name;
 			std::ifstream(task.path() / "comm") >> name;
 			const pid_t thread = std::stoi(task.path().filename());
 			if (!name.starts_with("vext-"))
 				continue;
-			ours++;
-			REQUIRE(runs_with_job(thread));
+			sched_param param{};
+			REQUIRE(!sched_getparam(thread, &param));
+			const bool is_ahead =
+				param.sched_priority > sched_get_priority_min(SCHED_FIFO);
+			ahead += is_ahead;
+			REQUIRE(is_ahead || runs_with_job(thread));
 			// From here on, as if the job had only the poller's CPU.
 			const cpu_set_t one = cpus_of(0);
 			REQUIRE(sched_setaffinity(thread, sizeof(one), &one) == 0);
 		}
-		REQUIRE(ours > 0);
-		Buffer buffer;
+		REQUIRE(ahead == 1);
+		const std::jthread poller([](const std::stop_token &stop) {
+			while (!stop.stop_requested())
+				sched_yield();
+		});
 		for (int i = 0; i < 50; i++) {
 			REQUIRE(cache.fresh(buffer));
 			buffer.remap();

@@ -80,8 +80,7 @@ TEST(its_stack_is_small_unless_it_calls_the_program)
 
 TEST(a_refused_thread_is_an_error)
 {
-	if (sanitized) // they do not expect it
-		return;
+	skip_unless(!sanitized, "a build with no sanitizer"); // they do not expect it
 	in_child([] {
 		deny_system_calls({SYS_clone, SYS_clone3}, EAGAIN);
 		const auto body = [](void *) { std::abort(); };

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // UCX's own cache with the adapter preloaded. The tests named control_* run without it.
+#include <sys/shm.h>
 #include <sys/syscall.h>
 
 #include "subject.hpp"
@@ -52,6 +53,17 @@ TEST(a_raw_remap_is_seen_by_every_cache_and_after_the_last_has_gone)
 		assert_true(is_fresh_after_a_raw_remap(one));
 	}
 	assert_true(eventually([] { return count_library_threads() == 0; }));
+}
+
+TEST(a_raw_shmat_is_seen)
+{
+	const Rcache cache;
+	const Buffer buffer;
+	assert_true(cache.fresh(buffer) && cache.fresh(buffer));
+	const int id = shmget(IPC_PRIVATE, buffer.length(), 0600);
+	assert_ptr_equal(syscall(SYS_shmat, id, buffer.addr(), SHM_REMAP), buffer.addr());
+	assert_int_equal(shmctl(id, IPC_RMID, nullptr), 0);
+	assert_true(cache.fresh(buffer));
 }
 
 TEST(a_change_during_the_pin_is_seen)
@@ -125,7 +137,7 @@ TEST(without_a_monitor_there_is_no_cache_of_host_memory)
 	assert_int_equal(Rcache(UCM_EVENT_MEM_TYPE_FREE).status, UCS_OK);
 }
 
-TEST(a_hit_makes_no_system_call_but_one_gate)
+TEST(a_hit_makes_no_system_call_but_one_probe)
 {
 	const Rcache cache;
 	const Buffer buffer;
@@ -135,21 +147,17 @@ TEST(a_hit_makes_no_system_call_but_one_gate)
 	assert_int_equal(count_system_calls(use, use), monitor() == VEXT_MONITOR_USERFAULTFD);
 }
 
-TEST(the_matrix_has_no_stale_cell_that_the_monitor_or_ucx_can_see)
+TEST(the_matrix_has_no_stale_cell)
 {
 	matrix::on_prepared_machine([] {
 		const bool watches_all = monitor() == VEXT_MONITOR_UMMUNOTIFY;
 		matrix::Ucx cache;
 		bool right = true;
-		matrix::measure_all(cache, [&](const matrix::Change &change,
-					       const matrix::Kind &kind, const matrix::Cell &cell) {
+		matrix::measure_all(cache, [&](const matrix::Change &, const matrix::Kind &kind,
+					       const matrix::Cell &cell) {
 			const bool watched =
 				watches_all || kind.backing == matrix::Backing::anonymous;
-			const bool silent = watched && !watches_all &&
-					    std::string_view(change.name) == "MADV_GUARD_INSTALL";
-			right &= cell.verdict() == (silent    ? "stale"
-						    : watched ? "fresh"
-							      : "bypassed:never-hits");
+			right &= cell.verdict() == (watched ? "fresh" : "bypassed:never-hits");
 		});
 		return right;
 	});

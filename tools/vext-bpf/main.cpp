@@ -41,7 +41,7 @@ int load()
 		return exit_ok;
 	}
 	const Program program;
-	folder.publish(program.link_fd(), program.table_fd());
+	folder.publish(program.link_fds(), program.table_fd());
 	std::puts("loaded");
 	return exit_ok;
 }

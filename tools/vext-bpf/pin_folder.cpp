@@ -27,25 +27,34 @@ PinFolder::PinFolder()
 	require(lock_ && !flock(lock_.get(), LOCK_EX), "cannot lock /run/verbs-ext/bpf.lock");
 }
 
-void PinFolder::publish(int link_fd, int table_fd) const
+void PinFolder::publish(const std::vector<int> &link_fds, int table_fd) const
 {
 	remove();
 	require(!mkdir(pin_folder, 0755) && !mount("vext-bpf", pin_folder, "bpf",
 						   MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=0755"),
 		"cannot mount a bpffs on /run/verbs-ext/bpf");
-	if (bpf_obj_pin(link_fd, link_path) || chmod(link_path, 0666) ||
-	    bpf_obj_pin(table_fd, table_path) || chmod(table_path, 0666)) {
+	const auto pin = [this](int fd, const char *path) {
+		if (!bpf_obj_pin(fd, path) && !chmod(path, 0666))
+			return;
 		const int error = errno;
 		remove();
 		throw std::system_error(error, std::generic_category(), "cannot pin the counter");
-	}
+	};
+	for (size_t i = 0; i < link_paths.size(); i++)
+		pin(link_fds.at(i), link_paths[i]);
+	// Last, as without it the counter is not loaded.
+	pin(table_fd, table_path);
 }
 
 void PinFolder::remove() const
 {
 	// Another mount namespace may keep the file system, and with it any pins.
-	for (const char *path : {table_path, link_path})
+	const auto unpin = [](const char *path) {
 		require(!unlink(path) || errno == ENOENT, "cannot remove the counter's pins");
+	};
+	unpin(table_path);
+	for (const char *path : link_paths)
+		unpin(path);
 	while (!umount2(pin_folder, MNT_DETACH | UMOUNT_NOFOLLOW)) {
 	}
 	require(!rmdir(pin_folder) || errno == ENOENT, "cannot remove /run/verbs-ext/bpf");

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #pragma once
 
+#include <vector>
+
 #include "util/fd.hpp"
 
 namespace vext::bpf {
@@ -12,7 +14,7 @@ public:
 	PinFolder();
 
 	// In place of whatever is there, and for every user to open.
-	void publish(int link_fd, int table_fd) const;
+	void publish(const std::vector<int> &link_fds, int table_fd) const;
 	// Also what an interrupted publish() has left.
 	void remove() const;
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "program.hpp"
 
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/shm.h>
 
@@ -27,6 +29,13 @@ bool counts_brk(const __u64 *slot)
 	return counted && after == wanted;
 }
 
+template <typename Call> bool is_counted_as_silent(const __u64 *slot, Call &&call)
+{
+	const uint64_t before = counter::silent_calls(counter::read_slot(slot));
+	call();
+	return counter::silent_calls(counter::read_slot(slot)) != before;
+}
+
 bool counts_shmat(const __u64 *slot)
 {
 	const int segment = shmget(IPC_PRIVATE, page_size(), 0600);
@@ -35,9 +44,19 @@ bool counts_shmat(const __u64 *slot)
 	require(segment >= 0, "cannot make a SysV segment to try the counter with");
 	const uint64_t before = counter::read_slot(slot);
 	const void *addr = shmat(segment, nullptr, 0);
-	const bool counted = counter::read_slot(slot) != before;
+	const bool counted = counter::read_slot(slot) != before &&
+			     is_counted_as_silent(slot, [&] { shmat(segment, addr, SHM_REMAP); });
 	shmctl(segment, IPC_RMID, nullptr);
 	return !shmdt(addr) && counted;
+}
+
+// The hook comes before the kernel looks at the range.
+bool counts_unregister(const __u64 *slot)
+{
+	const Fd uffd(static_cast<int>(syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY)));
+	require(static_cast<bool>(uffd), "cannot make a userfaultfd to try the counter with");
+	uffdio_range nothing{};
+	return is_counted_as_silent(slot, [&] { ioctl(uffd.get(), UFFDIO_UNREGISTER, &nothing); });
 }
 
 } // namespace
@@ -51,10 +70,22 @@ Program::Program()
 	require(object_ != nullptr, "cannot read the BPF program");
 	choose_secret();
 	require(!bpf_object__load(object_.get()), "the kernel does not take the BPF program");
-	link_.reset(bpf_program__attach_lsm(bpf_object__next_program(object_.get(), nullptr)));
-	require(link_ != nullptr, "cannot attach the BPF program");
+	for (bpf_program *each = nullptr; (each = bpf_object__next_program(object_.get(), each));) {
+		bpf_link *link = bpf_program__attach_lsm(each);
+		require(link, "cannot attach the BPF program");
+		links_.emplace_back(link, bpf_link__destroy);
+	}
 	seal_table();
 	try_out();
+}
+
+std::vector<int> Program::link_fds() const
+{
+	std::vector<int> fds;
+	fds.reserve(links_.size());
+	for (const auto &link : links_)
+		fds.push_back(bpf_link__fd(link.get()));
+	return fds;
 }
 
 void Program::choose_secret()
@@ -71,11 +102,13 @@ void Program::choose_secret()
 // what keeps them from writing.
 void Program::seal_table() const
 {
-	auto link = counter::describe<bpf_link_info>(link_fd());
-	require(static_cast<bool>(link), "cannot get the link's ID");
 	const auto table = std::make_unique<vext_counter_table>();
 	table->version = VEXT_COUNTER_VERSION;
-	table->link_id = link->id;
+	for (size_t i = 0; i < VEXT_COUNTER_LINKS; i++) {
+		auto link = counter::describe<bpf_link_info>(link_fds().at(i));
+		require(static_cast<bool>(link), "cannot get a link's ID");
+		table->link_ids[i] = link->id;
+	}
 	const uint32_t only = 0;
 	require(!bpf_map_update_elem(table_fd(), &only, table.get(), BPF_ANY) &&
 			!bpf_map_freeze(table_fd()),
@@ -84,9 +117,11 @@ void Program::seal_table() const
 
 void Program::try_out() const
 {
-	// Every user gets the link too.
-	if (!bpf_link_detach(link_fd()))
-		throw std::runtime_error("this kernel would let any user detach the counter");
+	// Every user gets the links too.
+	for (const int link : link_fds())
+		if (!bpf_link_detach(link))
+			throw std::runtime_error(
+				"this kernel would let any user detach the counter");
 
 	auto table = Mapping::create(sizeof(vext_counter_table), PROT_READ, MAP_SHARED, table_fd());
 	require(static_cast<bool>(table), "cannot map the table");
@@ -94,7 +129,8 @@ void Program::try_out() const
 	if (!slot)
 		throw std::runtime_error(
 			"the counter does not follow mmap; is \"bpf\" in /sys/kernel/security/lsm?");
-	if (!counter::counts_mmap_and_mremap(slot) || !counts_brk(slot) || !counts_shmat(slot))
+	if (!counter::counts_mmap_and_mremap(slot) || !counts_brk(slot) || !counts_shmat(slot) ||
+	    !counts_unregister(slot))
 		throw std::runtime_error("this kernel does not count every kind of mapping call");
 }
 

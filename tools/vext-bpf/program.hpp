@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include <bpf/libbpf.h>
 
@@ -12,7 +13,7 @@ class Program {
 public:
 	Program();
 
-	int link_fd() const { return bpf_link__fd(link_.get()); }
+	std::vector<int> link_fds() const;
 	int table_fd() const
 	{
 		return bpf_object__find_map_fd_by_name(object_.get(), "vext_counters");
@@ -25,7 +26,7 @@ private:
 
 	std::unique_ptr<bpf_object, decltype(&bpf_object__close)> object_{nullptr,
 									  bpf_object__close};
-	std::unique_ptr<bpf_link, decltype(&bpf_link__destroy)> link_{nullptr, bpf_link__destroy};
+	std::vector<std::unique_ptr<bpf_link, decltype(&bpf_link__destroy)>> links_;
 };
 
 } // namespace vext::bpf

@@ -16,7 +16,9 @@ namespace vext::counter {
 
 constexpr const char *run_folder = "/run/verbs-ext";
 constexpr const char *pin_folder = "/run/verbs-ext/bpf";
-constexpr const char *link_path = "/run/verbs-ext/bpf/link";
+// Every version has the first.
+constexpr std::array<const char *, VEXT_COUNTER_LINKS> link_paths{
+	"/run/verbs-ext/bpf/link", "/run/verbs-ext/bpf/link2", "/run/verbs-ext/bpf/link3"};
 constexpr const char *table_path = "/run/verbs-ext/bpf/counters";
 
 // Why the counter is not to be used. False if there is no such reason.
@@ -50,7 +52,7 @@ inline Obstacle look_at_pins()
 {
 	constexpr Obstacle untrusted{"untrusted",
 				     "root is not the sole owner of /run/verbs-ext/bpf"};
-	for (const char *path : {link_path, table_path}) {
+	for (const char *path : {link_paths[0], table_path}) {
 		struct stat status {};
 		if (lstat(path, &status))
 			return errno == ENOENT ? Obstacle{"not-loaded", "it is not loaded"}
@@ -97,12 +99,11 @@ struct Pins {
 		if (const Obstacle obstacle = look_at_pins())
 			return obstacle;
 		constexpr Obstacle denied{"denied", "its pins cannot be opened"};
-		auto opened_link = open_pin(link_path), map = open_pin(table_path);
-		if (!opened_link || !map)
+		auto map = open_pin(table_path);
+		if (!map)
 			return denied;
-		auto link_info = describe<bpf_link_info>(opened_link->get());
 		auto map_info = describe<bpf_map_info>(map->get());
-		if (!link_info || !map_info)
+		if (!map_info)
 			return denied;
 
 		constexpr Obstacle other{"other-version", "another version of it is loaded"};
@@ -115,12 +116,21 @@ struct Pins {
 		mapping = std::move(*mapped);
 		if (table().version != VEXT_COUNTER_VERSION)
 			return other;
-		// Root may have unloaded and loaded it between the two pins.
-		if (table().link_id != link_info->id)
-			return {"untrusted", "its two pins do not belong together"};
 		if (Mapping::create(page_size(), PROT_READ | PROT_WRITE, MAP_SHARED, map->get()))
 			return {"untrusted", "its table can be written"};
-		link = std::move(*opened_link);
+
+		for (size_t i = 0; i < links.size(); i++) {
+			auto link = open_pin(link_paths[i]);
+			if (!link)
+				return denied;
+			auto link_info = describe<bpf_link_info>(link->get());
+			if (!link_info)
+				return denied;
+			// Root may have unloaded and loaded it between two pins.
+			if (table().link_ids[i] != link_info->id)
+				return {"untrusted", "its pins do not belong together"};
+			links[i] = std::move(*link);
+		}
 		return {};
 	}
 
@@ -129,7 +139,8 @@ struct Pins {
 		return *static_cast<const vext_counter_table *>(mapping.addr());
 	}
 
-	Fd link; // the table counts for as long as anyone has this open
+	// The table counts for as long as anyone has these open.
+	std::array<Fd, VEXT_COUNTER_LINKS> links;
 	Mapping mapping;
 };
 

@@ -21,6 +21,12 @@ inline uint64_t read_slot(const __u64 *slot)
 	return __atomic_load_n(slot, __ATOMIC_ACQUIRE);
 }
 
+// How many of a count's calls were silent ones. It wraps.
+constexpr uint64_t silent_calls(uint64_t count)
+{
+	return count / VEXT_COUNTER_SILENT_CALL;
+}
+
 // Whether the system call succeeds, and the slot moves meanwhile.
 template <typename... Arguments>
 bool is_counted(const __u64 *slot, long &result, long call, Arguments... arguments)
@@ -138,7 +144,7 @@ inline const __u64 *find_slot(const vext_counter_table &table)
 	return left.size() == 1 ? left.front().slot : nullptr;
 }
 
-// The calls that a library can try without disturbing the program; vext-bpf tries brk and shmat.
+// The calls that a library can try without disturbing the program; vext-bpf tries the others.
 // Each is tried again, as another thread's call could have moved the slot.
 inline bool counts_mmap_and_mremap(const __u64 *slot)
 {

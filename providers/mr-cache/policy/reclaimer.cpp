@@ -131,6 +131,14 @@ int Reclaimer::put(const vext_mr *mr, bool revoke)
 	return release(guard, *registration, mr);
 }
 
+void Reclaimer::put_unseen(const Handle &handle)
+{
+	if (interrupted_a_lock())
+		holds::try_drop_anywhere(handle);
+	else
+		remember(put(&handle.mr, false));
+}
+
 int Reclaimer::deregister(const Owner &owner, const vext_mr &mr) noexcept
 {
 	const int error = registrar_.dereg(*owner.pd, mr);
@@ -269,12 +277,22 @@ std::chrono::milliseconds Reclaimer::patience() const
 	return std::chrono::milliseconds(1000 + (releases_.running_bytes >> 20));
 }
 
-bool Reclaimer::invalidate(Range pages)
+int Reclaimer::error_of_stuck(Range pages) const
+{
+	for (const Stuck &each : stuck_)
+		if (each.owner.range.overlaps(pages))
+			return each.error;
+	return 0;
+}
+
+int Reclaimer::invalidate(Range pages)
 {
 	auto guard = store_.lock();
 	statistics_.count_invalidations(VEXT_MR_INVALIDATED_BY_CALL, store_.invalidate(pages));
 	release_dead(guard);
-	return jobs_.wait_until(guard, patience(), jobs_.those_so_far_have_ended(pages));
+	const bool ended =
+		jobs_.wait_until(guard, patience(), jobs_.those_so_far_have_ended(pages));
+	return ended ? error_of_stuck(pages) : ETIMEDOUT;
 }
 
 void Reclaimer::invalidate_host_memory(Store::Guard &guard)
@@ -378,7 +396,7 @@ bool Reclaimer::flush_by_reaper()
 	return await_reaper(guard);
 }
 
-bool Reclaimer::evict_by_reaper(Range pages)
+int Reclaimer::evict_by_reaper(Range pages)
 {
 	auto guard = store_.lock();
 	store_.each_cached_in(pages, [this](Registration &each) {
@@ -389,7 +407,9 @@ bool Reclaimer::evict_by_reaper(Range pages)
 	const bool waiting = std::any_of(
 		store_.dead().begin(), store_.dead().end(),
 		[&](const Registration &each) { return Owner::of(each).range.overlaps(pages); });
-	return (!waiting && jobs_.those_so_far_have_ended(pages)()) || await_reaper(guard);
+	const bool ended =
+		(!waiting && jobs_.those_so_far_have_ended(pages)()) || await_reaper(guard);
+	return ended ? error_of_stuck(pages) : ETIMEDOUT;
 }
 
 // Tries once more what has failed to deregister. Gives the first error.

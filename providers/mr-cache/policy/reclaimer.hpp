@@ -59,7 +59,7 @@ public:
 	bool catch_up();
 	// The calls of those names, and a put for a hold that the caller of get will never see.
 	int put(const vext_mr *mr, bool revoke);
-	void put_unseen(const Handle &handle) { remember(put(&handle.mr, false)); }
+	void put_unseen(const Handle &handle);
 	// Deregisters an MR that never became a registration's.
 	void discard(const Owner &owner, const vext_mr &mr) noexcept;
 
@@ -69,8 +69,9 @@ public:
 	bool reap_devices();
 	// Releases what is dead, if there is no reaper to do so any more.
 	void reap_if_abandoned();
-	// False if it gave up waiting for another thread's release.
-	bool invalidate(Range pages);
+	// ETIMEDOUT if it gave up waiting for another thread's release, or the error of an MR that
+	// is left.
+	int invalidate(Range pages);
 	void invalidate(Region &region);
 
 	// Each says whether it released anything.
@@ -82,9 +83,9 @@ public:
 	int flush();
 	// These have the reaper release idle registrations, and wait for as long as it gets on.
 	// They are for a thread that may hold the allocator's lock, and so must not deregister by
-	// itself. False if they gave up.
+	// itself. The first is false if it gave up, and the second answers as invalidate() does.
 	bool flush_by_reaper();
-	bool evict_by_reaper(Range pages);
+	int evict_by_reaper(Range pages);
 
 	// Keys that end at their put have an account of their own, so that they cannot close the
 	// cache to what it would keep.
@@ -107,6 +108,7 @@ private:
 	void leave_dead_to_reaper();
 	bool release_dead(Store::Guard &guard, bool on_reaper = false);
 	int deregister(const Owner &owner, const vext_mr &mr) noexcept;
+	int error_of_stuck(Range pages) const;
 	int retry_stuck(Store::Guard &guard, const Selection &which);
 	int release_from_dead(Store::Guard &guard, Registration &dead);
 	void remember(int error);

@@ -4,6 +4,7 @@
 #include "huge_pages.hpp"
 #include "util/events.hpp"
 #include "util/explain.hpp"
+#include "util/mutex.hpp"
 
 namespace vext::cache {
 namespace {
@@ -101,6 +102,7 @@ void HostSource::unwatch(void *watch)
 
 void HostSource::read_changes(const Apply &apply)
 {
+	const CallUnderLock under_lock;
 	auto generation = drain_events(*notify_, channel_, [&](const vext_mmu_event &event) {
 		apply(reinterpret_cast<void *>(static_cast<uintptr_t>(event.cookie)),
 		      invalidation_reason(event.kind));

@@ -118,10 +118,11 @@ struct Flag {
 	const char *key, *words;
 };
 
-constexpr std::array<Flag, 3> cache_flags{
+constexpr std::array<Flag, 4> cache_flags{
 	{{VEXT_MR_CACHE_ORDERED_UNMAPS, "ordered_unmaps", " with ordered unmaps"},
 	 {VEXT_MR_CACHE_FLUSH_ON_FORK, "flush_on_fork", ", flushed on fork"},
-	 {VEXT_MR_CACHE_ON_DEVICE, "on_device", ", registrar on the device"}}};
+	 {VEXT_MR_CACHE_ON_DEVICE, "on_device", ", registrar on the device"},
+	 {VEXT_MR_CACHE_KEEP_KEYS, "keep_keys", ", keeps remote keys"}}};
 
 std::string flags_text(const Stats &stats)
 {
@@ -264,6 +265,17 @@ void StatReport::print_as_text(const std::vector<Row> &rows, const std::vector<u
 	for (const Row &row : rows) {
 		if (row.first_answer) {
 			introduce(row.sample, names_);
+			rows_until_heading_ = 0;
+		}
+		// The first time that there are any.
+		const uint64_t refused = row.change.bypasses_by_reason[VEXT_MR_BYPASS_MEMORY_KIND];
+		if (refused &&
+		    refused == row.sample.stats.bypasses_by_reason[VEXT_MR_BYPASS_MEMORY_KIND]) {
+			std::printf(
+				"cache %" PRIu64
+				": memory-kind: hugetlb, and without the module shared memory and "
+				"files, are registered afresh unless they are in a pool\n",
+				row.sample.id);
 			rows_until_heading_ = 0;
 		}
 	}

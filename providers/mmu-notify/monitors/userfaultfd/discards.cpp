@@ -29,11 +29,9 @@ int64_t user_time_of(pid_t thread)
 	return int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
 }
 
-// Our own threads are woken by the very events that we ask about. They discard only what the
-// allocator has got back.
 bool cannot_be_discarding(const TaskStatus &status)
 {
-	return status.ours ||
+	return status.polls_ring ||
 	       std::string_view("STtZX").find(status.state) != std::string_view::npos;
 }
 
@@ -79,19 +77,21 @@ bool GracePeriod::begin()
 	if (start < not_before_ || !self || !list_threads())
 		return false;
 
-	// /proc may be of another PID namespace, whose IDs name no clock of ours.
-	const bool has_clocks = *self == gettid();
+	// /proc may be of another PID namespace, whose IDs name no thread of ours.
+	const bool same_ids = *self == gettid();
 	const size_t listed = std::exchange(awaited_, 0);
 	for (size_t i = 0; i < listed; i++) {
 		const pid_t id = threads_[i].id;
-		if (id == *self)
+		// Our own threads are woken by the very events that we ask about. They discard only
+		// what the allocator has got back.
+		if (id == *self || (same_ids && ibv_ext_is_own_thread(id)))
 			continue;
 		auto status = TaskStatus::of(id);
 		// If it has ended while the list was read, the list may lack another.
 		if (!status)
 			return false;
 		if (!cannot_be_discarding(*status))
-			threads_[awaited_++] = {id, has_clocks ? user_time_of(id) : -1};
+			threads_[awaited_++] = {id, same_ids ? user_time_of(id) : -1};
 	}
 	if (const auto end = std::chrono::steady_clock::now(); listed > few_threads)
 		not_before_ = end + 10 * (end - start);

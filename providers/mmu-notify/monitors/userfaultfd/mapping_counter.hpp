@@ -3,6 +3,9 @@
 //
 // An unread event can mislead a get only once its address has been mapped again. So the gate need
 // not be asked while the count is what it was at a time when the gate was open.
+//
+// A silent call, such as shmat(SHM_REMAP), has no event, and only the probe of the very pages finds
+// what it did. Nothing says when it has ended, so after one the count is never settled again.
 #pragma once
 
 #include "monitors/monitor.hpp"
@@ -31,7 +34,7 @@ public:
 	bool note_visit_to_gate()
 	{
 		constexpr uint64_t visits_at_rest = 32;
-		if (count_ == &no_count_)
+		if (count_ == &no_count_ || spoilt_.load(std::memory_order_relaxed))
 			return false;
 		const uint64_t count = __atomic_load_n(count_, __ATOMIC_RELAXED);
 		if (last_seen_.exchange(count, std::memory_order_relaxed) != count)
@@ -47,8 +50,13 @@ public:
 			return;
 		// First, so that the answer covers every call that is counted.
 		const uint64_t count = __atomic_load_n(count_, __ATOMIC_ACQUIRE);
+		if (counter::silent_calls(count) != silent_calls_) {
+			spoilt_ = true;
+			// Enough silent calls would bring the count round to where it was.
+			__atomic_store_n(&settled_at_, UINT64_MAX, __ATOMIC_RELAXED);
+		}
 		// Pairs with the acquire in clients, who then see the generation as it is now.
-		if (is_quiet())
+		if (!spoilt_ && is_quiet())
 			__atomic_store_n(&settled_at_, count, __ATOMIC_RELEASE);
 	}
 
@@ -61,6 +69,8 @@ private:
 	alignas(64) std::atomic<uint64_t> last_seen_{0};
 	std::atomic<uint64_t> visits_{0}; // since the count last moved
 	std::atomic<bool> wanted_{false};
+	std::atomic<bool> spoilt_{false}; // by a silent call
+	uint64_t silent_calls_ = 0;	  // at the start
 	Mapping table_;
 };
 

@@ -476,10 +476,13 @@ private:
 				discards_.mark(range);
 			return fire(range, VEXT_MMU_EVENT_DISCARDED);
 		case UFFD_EVENT_REMAP: {
-			// The mapping is still followed at its new address.
+			// The mapping is still followed at its new address, where it would pass the
+			// probe for memory that has been replaced without an event.
 			const auto to = static_cast<uintptr_t>(message.arg.remap.to);
-			table_.add({to, to + range.length()});
-			return fire(range, VEXT_MMU_EVENT_MOVED);
+			const Range place{to, to + range.length()};
+			table_.add(place);
+			const bool replaced = fire(place, VEXT_MMU_EVENT_CHANGED);
+			return fire(range, VEXT_MMU_EVENT_MOVED) || replaced;
 		}
 		default:
 			return false;
