@@ -10,6 +10,7 @@ using namespace test;
 
 TEST(pins_stay_within_either_limit)
 {
+	admit_everything();
 	for (const vext_mr_cache_attr attr :
 	     {vext_mr_cache_attr{.max_bytes = 4 * page}, {.max_regions = 4}}) {
 		Pins pins;
@@ -26,6 +27,7 @@ TEST(pins_stay_within_either_limit)
 
 TEST(an_entry_in_use_outlasts_those_used_once)
 {
+	admit_everything();
 	Pins pins;
 	Cache cache(pins, {.max_regions = 4});
 	const Buffer hot, cold(50 * page);
@@ -73,6 +75,7 @@ TEST(dead_entries_make_room_before_live_ones)
 
 TEST(a_shortage_evicts_from_every_cache_but_no_more_than_needed)
 {
+	admit_everything();
 	for (const int error : {ENOMEM, ENOSPC, EAGAIN, EIO, EFAULT}) {
 		Pins pins;
 		pins.before_reg = [&](const vext_mr_request &request) {
@@ -92,6 +95,7 @@ TEST(a_shortage_evicts_from_every_cache_but_no_more_than_needed)
 
 TEST(the_environment_limits_all_caches_together_and_attributes_win)
 {
+	admit_everything();
 	const Setting bytes("VEXT_MR_CACHE_MAX_BYTES", std::to_string(8 * page).c_str());
 	const Setting regions("VEXT_MR_CACHE_MAX_REGIONS", "100");
 	Pins pins, own_pins;

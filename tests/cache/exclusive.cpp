@@ -37,6 +37,7 @@ TEST(an_exclusive_hold_excludes_every_other_and_is_excluded_by_any)
 
 TEST(a_window_of_exclusive_gets_is_registered_once_and_dies_with_its_pages)
 {
+	admit_everything();
 	constexpr size_t window = 40;
 	Pins pins;
 	Cache cache(pins);
@@ -60,6 +61,7 @@ TEST(a_window_of_exclusive_gets_is_registered_once_and_dies_with_its_pages)
 
 TEST(an_idle_registration_is_found_however_many_are_held)
 {
+	admit_everything();
 	Pins pins(open_counter());
 	Cache cache(pins, {.max_bytes = UINT64_MAX});
 	const Buffer buffer(page);
@@ -76,7 +78,7 @@ TEST(an_idle_registration_is_found_however_many_are_held)
 TEST(a_region_is_still_watched_after_its_first_registration_has_gone)
 {
 	Pins pins;
-	Cache cache(pins);
+	Cache cache(pins, {.flags = VEXT_MR_CACHE_KEEP_KEYS});
 	Buffer buffer;
 	const vext_mr *first = cache.get(buffer);
 	assert_true(cache.fresh(buffer, remote_read));

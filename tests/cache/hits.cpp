@@ -76,6 +76,7 @@ TEST(any_part_of_a_local_entry_hits_and_nothing_more)
 
 TEST(overlapping_entries_are_found_whenever_one_covers_the_request)
 {
+	admit_everything();
 	constexpr size_t pages = 256;
 	Pins pins(open_counter());
 	Cache cache(pins, {.max_bytes = UINT64_MAX});
@@ -104,8 +105,9 @@ TEST(overlapping_entries_are_found_whenever_one_covers_the_request)
 
 TEST(a_remote_key_covers_exactly_the_bytes_asked_for)
 {
+	admit_everything();
 	Pins pins;
-	Cache cache(pins);
+	Cache cache(pins, {.flags = VEXT_MR_CACHE_KEEP_KEYS});
 	const Buffer buffer;
 	cache.put(cache.get(buffer, remote_read));
 	for (int round = 0; round < 2; round++)
@@ -121,7 +123,7 @@ TEST(a_remote_key_covers_exactly_the_bytes_asked_for)
 TEST(cover_widens_the_bytes_but_not_the_rights)
 {
 	Pins pins;
-	Cache cache(pins);
+	Cache cache(pins, {.flags = VEXT_MR_CACHE_KEEP_KEYS});
 	const Buffer buffer;
 	cache.put(cache.get(buffer, remote_read | remote_write));
 	assert_true(cache.has(buffer.addr(2), 64, remote_read | remote_write, VEXT_MR_COVER));
@@ -131,6 +133,7 @@ TEST(cover_widens_the_bytes_but_not_the_rights)
 
 TEST(rights_never_widen)
 {
+	admit_everything();
 	std::vector<unsigned> kinds;
 	for (unsigned bits = 0; bits < 64; bits++) {
 		const unsigned access = (bits & 31) | (bits & 32 ? IBV_ACCESS_RELAXED_ORDERING : 0);
@@ -139,7 +142,7 @@ TEST(rights_never_widen)
 			kinds.push_back(access);
 	}
 	Pins pins;
-	Cache cache(pins);
+	Cache cache(pins, {.flags = VEXT_MR_CACHE_KEEP_KEYS});
 	const Buffer buffer(page);
 	for (const unsigned cached : kinds) {
 		cache.put(cache.get(buffer, cached));
@@ -191,12 +194,12 @@ TEST(odd_access_bits_bypass_with_the_exact_range)
 
 // A sanitizer's runtime makes system calls of its own.
 #if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
-TEST(a_hit_makes_no_system_call_but_the_gate)
+TEST(a_hit_makes_no_system_call_but_the_probe)
 {
 	constexpr size_t rounds = 100;
 	for (const unsigned flags : {0U, unsigned{VEXT_MR_CACHE_ORDERED_UNMAPS}}) {
 		Pins pins;
-		Cache cache(pins, {.flags = flags});
+		Cache cache(pins, {.flags = flags | VEXT_MR_CACHE_KEEP_KEYS});
 		const Buffer buffer;
 		const auto three_hits = [&] {
 			cache.put(cache.get(buffer));
@@ -207,8 +210,8 @@ TEST(a_hit_makes_no_system_call_but_the_gate)
 			for (size_t i = 0; i < rounds; i++)
 				three_hits();
 		});
-		const bool gated = monitor() == VEXT_MONITOR_USERFAULTFD && !flags;
-		assert_int_equal(calls, gated ? 3 * rounds : 0);
+		const bool probed = monitor() == VEXT_MONITOR_USERFAULTFD && !flags;
+		assert_int_equal(calls, probed ? 3 * rounds : 0);
 		assert_int_equal(cache.stats().hits, 3 * rounds + 1);
 	}
 }

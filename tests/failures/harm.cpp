@@ -86,6 +86,7 @@ TEST(evict_releases_only_idle_entries_in_the_range_and_gives_up_on_a_reaper_that
 
 TEST(no_get_or_put_waits_for_a_reaper_that_is_held_up)
 {
+	admit_everything();
 	Pins pins;
 	HeldUp reaper(pins);
 	uint64_t room = UINT64_MAX;

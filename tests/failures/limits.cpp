@@ -47,6 +47,7 @@ void use_a_large_working_set(Cache &first, Cache &second)
 
 TEST(the_default_leaves_half_of_memlock_to_the_program)
 {
+	admit_everything();
 	in_child_with_little_memlock([] {
 		Pins one, two;
 		const Buffer queue(3 * mebibyte);
@@ -70,6 +71,7 @@ TEST(the_default_leaves_half_of_memlock_to_the_program)
 
 TEST(limits_above_memlock_still_let_every_get_succeed)
 {
+	admit_everything();
 	in_child_with_little_memlock([] {
 		Pins one, two;
 		Cache first(one, {.max_bytes = UINT64_MAX}), second(two, {.max_bytes = UINT64_MAX});

@@ -108,6 +108,7 @@ TEST(a_request_above_the_devices_largest_fails_and_neighbours_are_not_merged_pas
 
 TEST(a_sliding_window_stays_within_the_limit_and_registers_only_itself)
 {
+	admit_everything();
 	constexpr size_t window = 16, steps = 600;
 	Pins pins(open_counter());
 	size_t registered = 0;
@@ -122,6 +123,7 @@ TEST(a_sliding_window_stays_within_the_limit_and_registers_only_itself)
 
 TEST(scattered_ranges_split_no_mapping)
 {
+	admit_everything();
 	// More than it would take to use up the default vm.max_map_count.
 	const size_t ranges = std::clamp<size_t>(operations(100000), 33000, 100000);
 	const size_t length = 2 * ranges * page;
@@ -158,6 +160,7 @@ TEST(realloc_of_a_cached_buffer_keeps_its_contents)
 
 TEST(unmaps_with_no_cache_call_leave_memory_flat_and_release_the_dead_pins)
 {
+	admit_everything();
 	Pins pins;
 	Cache cache(pins);
 	const Buffer buffer(1024 * page);

@@ -77,6 +77,7 @@ TEST(a_child_opens_its_own_cache_under_the_parents_name)
 
 TEST(forks_during_traffic_leave_the_parent_fresh)
 {
+	admit_everything();
 	Pins pins;
 	Cache cache(pins);
 	Buffer steady, changing;

@@ -57,6 +57,7 @@ void churn_the_allocator(Cache &cache)
 
 TEST(one_address_mapped_over_and_over_is_always_fresh)
 {
+	admit_everything();
 	for (const unsigned flags : {0U, unsigned{VEXT_MR_CACHE_ORDERED_UNMAPS}}) {
 		Pins pins;
 		Cache cache(pins, {.flags = flags});
@@ -74,6 +75,7 @@ TEST(one_address_mapped_over_and_over_is_always_fresh)
 
 TEST(allocator_trims_and_discards_are_seen)
 {
+	admit_everything();
 	Pins pins;
 	Cache cache(pins);
 	churn_the_allocator(cache);

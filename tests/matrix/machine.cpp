@@ -54,7 +54,7 @@ void enter_ext4()
 int status_of(const std::function<bool()> &body)
 {
 	if (!in_guest())
-		return Child([&] { return !body(); }).wait();
+		return Child([&] { return chdir(P_tmpdir) || !body(); }).wait();
 
 	const Setting hugetlb("/proc/sys/vm/nr_hugepages", "16");
 	const Setting transparent("/sys/kernel/mm/transparent_hugepage/enabled", "madvise");

@@ -96,6 +96,7 @@ bool control_goes_stale()
 
 TEST(cache_is_fresh_or_bypassed_but_for_the_stated_limits)
 {
+	test::admit_everything();
 	on_prepared_machine(cache_keeps_the_guarantee);
 }
 

@@ -15,8 +15,6 @@ OURS = {"control": "never invalidates", "ummunotify": "`ummunotify`",
 PEERS = {"ucx": "UCX", "libfabric": "libfabric"}
 SUBJECTS = OURS | PEERS
 NOT_APPLICABLE = "-"
-# This kernel caches fewer kinds under userfaultfd, and so has its own totals.
-OLD_KERNEL = "6.1"
 
 Cell = tuple[str, str]  # a change and a kind
 Grid = dict[Cell, str]
@@ -112,13 +110,9 @@ def name_kinds(chosen: set[str], kinds: list[str]) -> str:
     return ", ".join(kind for kind in kinds if kind in chosen) or "none"
 
 
-def totals(cells: dict[Cell, Verdicts], old: Grid) -> str:
+def totals(cells: dict[Cell, Verdicts]) -> str:
     columns = list(zip(*cells.values()))
     names = list(SUBJECTS.values())
-    after = list(SUBJECTS).index("userfaultfd") + 1
-    names.insert(after, f"`userfaultfd` on {OLD_KERNEL}")
-    columns.insert(after,
-                   tuple(merge({OLD_KERNEL: old}, cell) for cell in cells))
 
     def count(column: Verdicts, name: str) -> str:
         # Where kernels differ, the worse verdict counts.
@@ -138,9 +132,6 @@ def render(results: Results) -> str:
     changes = list(dict.fromkeys(change for change, _ in every))
     kinds = list(dict.fromkeys(kind for _, kind in every))
     ran = set().union(*map(applicable, control.values()))
-    stock = dict(results["userfaultfd"])
-    old = stock.pop(OLD_KERNEL)
-    results = results | {"userfaultfd": stock}
     cells = {cell: tuple(merge(results[one], cell) for one in SUBJECTS)
              for cell in every if cell in ran}
 
@@ -151,7 +142,7 @@ def render(results: Results) -> str:
             applies.setdefault(name_kinds(chosen, kinds), []).append(change)
 
     return "\n".join([
-        totals(cells, old),
+        totals(cells),
         table(["Change", "Memory", *SUBJECTS.values()],
               [[", ".join(row.changes), name_kinds(row.kinds, kinds),
                 *row.verdicts] for row in fold(cells, changes)]),

@@ -32,6 +32,7 @@ public:
 	~Model()
 	{
 		report(cache_);
+		REQUIRE(unstable_ < cache_.stats().misses);
 		for (const Entry *entry : held_)
 			cache_.put(entry->mr);
 	}
@@ -83,8 +84,13 @@ private:
 				REQUIRE(each.mr != mr || !each.holds);
 				return each.mr == mr;
 			});
-			entry = entries_.insert(entries_.end(), {mr, exact ? range : range.pages(),
-								 access, true, 0});
+			// After a discard nothing there is kept until the watchdog is seen asleep.
+			const uint64_t unstable =
+				cache_.stats().bypasses_by_reason[VEXT_MR_BYPASS_UNSTABLE];
+			const bool kept = std::exchange(unstable_, unstable) == unstable;
+			entry = entries_.insert(
+				entries_.end(),
+				{mr, exact || !kept ? range : range.pages(), access, kept, 0});
 			REQUIRE(Range::of(mr->addr, mr->length) == entry->range &&
 				mr->access == access);
 		}
@@ -159,7 +165,10 @@ private:
 	const bool precise_ = monitor() == VEXT_MONITOR_USERFAULTFD;
 	Buffer buffer_{pages * page};
 	Pins pins_;
-	Cache cache_{pins_, {.flags = VEXT_MR_CACHE_ORDERED_UNMAPS, .max_bytes = UINT64_MAX}};
+	Cache cache_{pins_,
+		     {.flags = VEXT_MR_CACHE_ORDERED_UNMAPS | VEXT_MR_CACHE_KEEP_KEYS,
+		      .max_bytes = UINT64_MAX}};
+	uint64_t unstable_ = 0;
 	std::list<Entry> entries_;
 	std::vector<Entry *> held_;
 };
@@ -168,6 +177,7 @@ private:
 
 TEST(random_operations_agree_with_the_model)
 {
+	admit_everything();
 	Model model;
 	run_crew(1, operations(200000), [&](size_t, Random &random) { model.step(random); });
 }

@@ -88,6 +88,7 @@ private:
 
 TEST(what_is_cached_while_another_process_punches_and_truncates_is_never_stale)
 {
+	admit_everything();
 	// Before the cache, whose threads a sanitizer would not let us fork with.
 	std::array<Contested, 2> files;
 	Pins pins;

@@ -48,6 +48,7 @@ private:
 
 TEST(threads_that_reuse_each_others_addresses_are_never_stale)
 {
+	admit_everything();
 	Pins pins;
 	Cache cache(pins, {.max_regions = 64});
 	run_crew(4, operations(60000), [&](size_t, Random &random) {
@@ -74,6 +75,7 @@ TEST(threads_that_reuse_each_others_addresses_are_never_stale)
 
 TEST(caches_opening_and_closing_do_not_blind_the_others)
 {
+	admit_everything();
 	Pins pins;
 	const Setting shared_limit("VEXT_MR_CACHE_MAX_REGIONS", "4");
 	run_crew(3, operations(4000), [&](size_t, Random &random) {
@@ -89,6 +91,7 @@ TEST(caches_opening_and_closing_do_not_blind_the_others)
 
 TEST(handles_pass_between_threads_and_outlive_their_getters)
 {
+	admit_everything();
 	Pins pins;
 	Holds holds(pins);
 	Cache cache(pins, {.max_regions = 6});
@@ -130,6 +133,7 @@ TEST(handles_pass_between_threads_and_outlive_their_getters)
 
 TEST(evict_invalidate_revoke_flush_and_close_race_with_hits)
 {
+	admit_everything();
 	constexpr size_t pages = 6, burst = 100;
 	const auto &ops = cache_ops();
 	for (const unsigned flags : {0U, unsigned{VEXT_MR_CACHE_ORDERED_UNMAPS}}) {
@@ -173,6 +177,7 @@ TEST(evict_invalidate_revoke_flush_and_close_race_with_hits)
 
 TEST(close_succeeds_as_soon_as_the_last_put_has_let_go)
 {
+	admit_everything();
 	Pins pins;
 	const Buffer buffer;
 	run_crew(1, operations(2000), [&](size_t, Random &random) {
@@ -217,6 +222,7 @@ TEST(very_many_threads_all_get_their_hits)
 
 TEST(nobody_shares_an_exclusive_hold)
 {
+	admit_everything();
 	constexpr int alone = 1 << 20;
 	Pins pins;
 	Holds holds(pins);

@@ -40,7 +40,7 @@ class Log(Case):
                       self.log("open", VEXT_LOG="info", VEXT_MONITOR="none"))
 
     def test_it_says_why_a_buffer_is_not_cached_once_or_each_time(self):
-        line = f"pool: {4 * PAGE} bytes at 0x[0-9a-f]+ are not cached .memory-kind.: .*private"
+        line = f"pool: {4 * PAGE} bytes at 0x[0-9a-f]+ are not cached .memory-kind.: .*in a pool"
         for level, count in ("error", 0), ("info", 1), ("debug", 3):
             log = self.log(*LIFE, VEXT_LOG=level, VEXT_MONITOR="userfaultfd")
             self.assertEqual(log.count("are not cached"), count)

@@ -23,8 +23,7 @@ class SelfTest(SelfTestCase):
         self.assertHas(report, outcome="passed", monitor="userfaultfd", wrong=[], errors=[])
         self.assertRegex(printed, "outcome +passed")
         self.assert_agrees(report["control"], "control@native")
-        caches_shared = report["cache"]["munmap"]["memfd"] == "fresh"
-        self.assert_agrees(report["cache"], "userfaultfd@" + ("native" if caches_shared else "6.1"))
+        self.assert_agrees(report["cache"], "userfaultfd@native")
         self.assertEqual(report["cells"]["fresh"],
                          list(cells(report["cache"]).values()).count("fresh"))
         self.assertEqual(report["cache"]["munmap"]["hugetlb"], "skipped:not-asked")

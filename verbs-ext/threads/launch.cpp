@@ -76,11 +76,11 @@ struct Handshake {
 };
 
 // The kernel lets a thread join a mount namespace only if no other shares its root and working
-// directory. Our copy of the latter must not keep a file system busy. Where a seccomp filter denies
-// unshare, it denies setns too.
+// directory. Our copy of the latter must not keep a file system busy. A seccomp filter might kill
+// the program for this call.
 void leave_programs_directories()
 {
-	if (!syscall(SYS_unshare, CLONE_FS))
+	if (prctl(PR_GET_SECCOMP) <= 0 && !syscall(SYS_unshare, CLONE_FS))
 		syscall(SYS_chdir, "/");
 }
 

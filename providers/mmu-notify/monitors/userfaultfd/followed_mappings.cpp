@@ -198,9 +198,15 @@ vext_mmu_refusal FollowedMappings::check_access(const Userfaultfd &uffd, Range m
 bool FollowedMappings::fire_if_unfollowed(const Userfaultfd &uffd, const Vma &vma,
 					  const IntervalNode &watch, Patience &patience)
 {
+	// The probe keeps an untouched mapping from merging, so it is not asked without need.
+	std::unique_lock guard(monitor_lock_);
+	if (!table_.find_watch(vma.range,
+			       [&](const IntervalNode &each) { return &each != &watch; }))
+		return true;
+	guard.unlock();
 	const Probe answer = probe(uffd, vma.huge ? first_page(vma.range) : vma.range, patience);
 	if (answer == Probe::other) {
-		const std::lock_guard guard(monitor_lock_);
+		guard.lock();
 		fire_others_(vma.range, watch);
 	}
 	return answer != Probe::in_flight;

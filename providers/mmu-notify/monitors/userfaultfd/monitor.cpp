@@ -264,7 +264,7 @@ private:
 		return answer;
 	}
 
-	[[gnu::always_inline]] int gate() const
+	int gate() const
 	{
 		return before_later_loads(Userfaultfd(uffd_.unchecked()).gate());
 	}

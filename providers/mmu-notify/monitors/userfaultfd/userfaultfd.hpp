@@ -30,7 +30,7 @@ public:
 	int fd() const { return fd_; }
 
 	// 0 if every change that has taken effect has had its event read. EAGAIN if not yet.
-	[[gnu::always_inline]] int gate() const
+	int gate() const
 	{
 		// The kernel looks for events in flight before it rejects the empty range.
 		uffdio_writeprotect nothing{};
@@ -44,7 +44,7 @@ public:
 	{
 		uffdio_continue request{
 			{pages.start, pages.length()}, UFFDIO_CONTINUE_MODE_DONTWAKE, 0};
-		const int error = call(UFFDIO_CONTINUE, &request);
+		const int error = call_inline(UFFDIO_CONTINUE, &request);
 		// Other files give EINVAL too, but only a userfaultfd writes it into the request.
 		if (error == EINVAL && request.mapped == -EINVAL) [[likely]]
 			return Probe::anonymous;
@@ -58,9 +58,14 @@ public:
 	int unfollow(Range pages) const;
 
 private:
+	int call(unsigned long request, void *argument) const
+	{
+		return syscall(SYS_ioctl, fd_, request, argument) ? errno : 0;
+	}
+
 	// On the hit path a return from libc would be mispredicted. The benchmark's hit behind the
 	// probe shows the difference.
-	[[gnu::always_inline]] int call(unsigned long request, void *argument) const
+	[[gnu::always_inline]] int call_inline(unsigned long request, void *argument) const
 	{
 #if defined(__x86_64__) && defined(__LP64__)
 		long result = SYS_ioctl;
@@ -70,7 +75,7 @@ private:
 			     : "rcx", "r11", "memory");
 		return static_cast<int>(-result);
 #else
-		return syscall(SYS_ioctl, fd_, request, argument) ? errno : 0;
+		return call(request, argument);
 #endif
 	}
 
