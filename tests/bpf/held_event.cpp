@@ -76,6 +76,7 @@ public:
 		}));
 
 		set_priority(3);
+		set_priority(0, find_reader()); // it may have got ahead of the other thread
 		go.release();
 		if (during_change)
 			during_change();
@@ -228,8 +229,10 @@ const bool added = [] {
 		{"brk", by_brk},
 		{"a_process_that_shares_the_memory", by_another_process}};
 	for (const auto &each : ways)
-		add(std::string("counter_sees_reuse_by_") + each.first,
-		    [way = each.second] { in_child([&] { check(way); }); });
+		add(std::string("counter_sees_reuse_by_") + each.first, [way = each.second] {
+			need_root();
+			in_child([&] { check(way); });
+		});
 	return true;
 }();
 
@@ -237,6 +240,7 @@ const bool added = [] {
 
 TEST(counter_sees_reuse_in_a_pid_namespace)
 {
+	need_root();
 	in_child([] {
 		REQUIRE(!unshare(CLONE_NEWPID | CLONE_NEWNS));
 		in_child([] {
@@ -250,6 +254,7 @@ TEST(counter_sees_reuse_in_a_pid_namespace)
 
 TEST(counter_sees_reuse_after_it_is_unloaded)
 {
+	need_root();
 	in_child([] {
 		const Channel keeps_the_monitor;
 		run_tool("unload");

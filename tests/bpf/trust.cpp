@@ -58,6 +58,7 @@ TEST(counter_cannot_be_written_or_detached_by_a_user)
 
 TEST(counter_gives_a_process_another_slot_at_each_load)
 {
+	need_root();
 	const auto slot_number = [] {
 		run_tool("unload");
 		run_tool("load");
@@ -71,6 +72,7 @@ TEST(counter_gives_a_process_another_slot_at_each_load)
 
 TEST(counter_is_refused_unless_root_alone_owns_it)
 {
+	need_root();
 	for (const char *path : {run_folder, pin_folder, link_paths[0], table_path}) {
 		REQUIRE(!chown(path, 1, 0));
 		const bool counted = Channel().is_counted();
@@ -86,6 +88,7 @@ TEST(counter_is_refused_unless_root_alone_owns_it)
 
 TEST(counter_is_refused_with_the_link_of_another_load)
 {
+	need_root();
 	for (const char *path : link_paths) {
 		auto old_link = open_pin(path);
 		REQUIRE(old_link);
@@ -105,6 +108,7 @@ TEST(counter_is_refused_with_the_link_of_another_load)
 
 TEST(counter_that_does_not_move_fails_the_self_test)
 {
+	need_root();
 	const auto still = std::make_unique<vext_counter_table>();
 	assert_null(find_slot(*still));
 	assert_false(counts_mmap_and_mremap(&still->slots[0].calls));

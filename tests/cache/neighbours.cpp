@@ -81,6 +81,7 @@ TEST(an_entry_outlives_changes_to_its_neighbour)
 
 TEST(a_discard_is_not_lost_among_a_neighbours_events)
 {
+	admit_everything();
 	Pins pins;
 	Cache cache(pins);
 	const Buffer area(area_length);

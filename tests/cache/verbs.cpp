@@ -13,6 +13,7 @@ using namespace test;
 
 TEST(libibverbs_registers_by_default_and_the_pd_can_be_freed_after_close)
 {
+	admit_everything();
 	const auto device = open_verbs();
 	assert_ptr_equal(ibv_get_ext_op(device->pd()->context, VEXT_MR_CACHE_OPS), &cache_ops());
 	Cache cache(*device);

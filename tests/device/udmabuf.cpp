@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "mapper.hpp"
+#include "tests/support/user.hpp"
 #include "util/fd.hpp"
 
 using namespace test;
@@ -17,7 +18,9 @@ constexpr size_t pages = 4;
 // Each page starts with the mark plus its number.
 Fd make_dmabuf(uint64_t mark)
 {
+	act_as_root();
 	const Fd device(open("/dev/udmabuf", O_RDWR | O_CLOEXEC));
+	act_as_user();
 	if (!device)
 		cannot_run("no /dev/udmabuf");
 	const Fd file(memfd_create("pages", MFD_ALLOW_SEALING));
@@ -76,7 +79,7 @@ TEST(an_entry_belongs_to_the_buffer_and_not_to_the_descriptors_number)
 
 TEST(the_offset_the_iova_the_rights_and_the_pd_are_part_of_the_key)
 {
-	Mapper cache;
+	Mapper cache({.flags = VEXT_MR_CACHE_KEEP_KEYS});
 	const Fd buffer = make_dmabuf(100);
 	const uint32_t other_pd = cache.add_pd(1);
 	const std::pair<Ask, bool> asks[] = {{{}, false},

@@ -47,6 +47,7 @@ TEST(buffers_mapped_one_by_one_do_not_use_up_the_programs_mappings)
 
 TEST(buffers_that_are_replaced_among_cached_ones_do_not_use_up_the_programs_mappings)
 {
+	admit_everything();
 	constexpr size_t max_map_count = 500, buffers = 2 * max_map_count;
 	skip_unless(monitor() == VEXT_MONITOR_USERFAULTFD, "userfaultfd");
 	with_setting("/proc/sys/vm/max_map_count", max_map_count, [] {
@@ -81,6 +82,7 @@ TEST(past_the_modules_cap_on_watches_gets_are_bypasses)
 
 TEST(dead_pins_do_not_bring_the_oom_killer_to_a_cgroup)
 {
+	admit_everything();
 	require_guest();
 	const std::string outer = "/sys/fs/cgroup/vext-" + std::to_string(getpid()),
 			  inner = outer + "/job";

@@ -10,6 +10,7 @@ using namespace test;
 
 TEST(an_allocator_that_unmaps_watched_memory_causes_no_hang)
 {
+	admit_everything();
 	static const Buffer arena;
 	static std::mutex allocator_lock;
 	Pins pins;

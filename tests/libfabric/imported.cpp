@@ -6,6 +6,7 @@
 #include "stats.hpp"
 #include "tests/support/kernel_files.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/user.hpp"
 
 using namespace test;
 
@@ -21,6 +22,7 @@ size_t pinned_bytes()
 
 // Here, so that any one test can be run alone.
 const int import_result = [] {
+	act_as_user(); // a device takes no command from another user than the one who opened it
 	setenv("VEXT_LIBFABRIC_MAX_WATCHES", std::to_string(limit).c_str(), 1);
 	return vext_libfabric_import();
 }();

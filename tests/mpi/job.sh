@@ -32,6 +32,7 @@ repeated() {
 
 # Fork tracking, which UCX turns on, needs the variable to register a part of a huge page.
 matrix() {
+	local as_user=()
 	RDMAV_HUGEPAGES_SAFE=1 job "$stack" "${protected[@]}" "$ranks" 'matrix_*'
 }
 

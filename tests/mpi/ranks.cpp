@@ -163,6 +163,7 @@ TEST(repeated_sends_register_at_most_three_times)
 
 TEST(matrix_has_no_stale_cell_and_caches_what_the_monitor_can_watch)
 {
+	need_root();
 	const char *rank = std::getenv("OMPI_COMM_WORLD_RANK");
 	if (rank && std::string_view(rank) == "1")
 		return Sender::answer();

@@ -130,10 +130,6 @@ Cache::~Cache()
 
 int Cache::close()
 {
-	if (vext_mr_cache_stats s{}; !cache_ops().query(cache_, &s, sizeof s) &&
-				     !getenv("VEXT_MR_CACHE_ADMISSION") &&
-				     s.invalidations + s.evictions >= 6)
-		fprintf(stderr, "CHURN %lu\n", s.invalidations + s.evictions); // TEMP
 	const int error = cache_ops().close(cache_);
 	if (error != EBUSY)
 		cache_ = nullptr;

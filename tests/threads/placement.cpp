@@ -120,6 +120,7 @@ TEST(a_job_that_was_given_one_cpu_stays_on_it)
 // Each unmap sleeps until the reader has run, which an ordinary thread never would.
 TEST(real_time_pollers_do_not_starve_the_reader)
 {
+	admit_everything();
 	need_real_time();
 	monitor();
 	in_child([] {
