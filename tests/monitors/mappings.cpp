@@ -199,6 +199,21 @@ TEST(a_mapping_that_grows_while_it_is_being_let_go_is_not_left_split)
 	});
 }
 
+// It may be about to grow again, and letting go just then would split it.
+TEST(a_mapping_that_has_just_shrunk_is_left_alone_while_others_are_let_go)
+{
+	using namespace std::chrono_literals;
+	Client client;
+	const Buffer other, buffer;
+	REQUIRE(client.watch(other.addr()) && client.watch(buffer.addr(3)));
+	REQUIRE(!madvise(other.addr(), page, MADV_DONTNEED));
+	std::this_thread::sleep_for(7ms);
+	const auto start = std::chrono::steady_clock::now();
+	REQUIRE(mremap(buffer.addr(), buffer.length(), page, 0) == buffer.addr());
+	assert_true(is_let_go(buffer.addr()));
+	assert_true(std::chrono::steady_clock::now() - start >= 10ms);
+}
+
 TEST(a_large_mapping_is_not_let_go_for_every_watch_and_yet_in_the_end)
 {
 	monitor();

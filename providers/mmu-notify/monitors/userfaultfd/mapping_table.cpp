@@ -53,14 +53,14 @@ void MappingTable::add(Range followed, Time keep_until)
 	insert(followed, keep_until);
 }
 
-Range MappingTable::cut(Range gone)
+Range MappingTable::cut(Range gone, Time keep_below_until)
 {
 	while (Record *record = any_record(gone)) {
 		const Range whole = record->range();
 		const Range below{whole.start, gone.start}, above{gone.end, whole.end};
 		const Time keep_until = record->keep_until;
 		erase(*record);
-		insert(below, keep_until);
+		insert(below, above.empty() ? std::max(keep_until, keep_below_until) : keep_until);
 		insert(above, keep_until);
 		if (!below.empty() && !above.empty())
 			return whole;

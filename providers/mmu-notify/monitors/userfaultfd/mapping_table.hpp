@@ -53,7 +53,7 @@ public:
 
 	// Takes these addresses out. If they lay in the middle of a record, it returns the range
 	// that the record had, and otherwise an empty one.
-	Range cut(Range gone);
+	Range cut(Range gone, Time keep_below_until = {});
 
 	// The one that is due first.
 	std::optional<Idle> first_idle();

@@ -461,7 +461,10 @@ private:
 	{
 		switch (message.event) {
 		case UFFD_EVENT_UNMAP: {
-			const Range split = table_.cut(range);
+			// What has just shrunk is likely to grow, and so is not let go at once.
+			const Range split = table_.cut(
+				range,
+				noise_.avoids(range) ? Time() : Time::clock::now() + idle_pause);
 			const bool any = fire(range, VEXT_MMU_EVENT_UNMAPPED);
 			if (split.empty())
 				return any;
