@@ -18,13 +18,28 @@ function(vext_publish_headers folder)
   endforeach()
 endfunction()
 
+# vext_own_cxx_library(TARGET): a program may bring a newer libstdc++ than the system's, and would
+# get whichever was loaded first. So the target has a hidden copy. A sanitizer needs the shared one.
+function(vext_own_cxx_library target)
+  if(NOT VEXT_SANITIZE)
+    target_link_options(${target} PRIVATE
+      -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+  endif()
+endfunction()
+
+add_library(vext-verbs STATIC ${PROJECT_SOURCE_DIR}/util/verbs.cpp)
+target_include_directories(vext-verbs PRIVATE ${PROJECT_SOURCE_DIR} ${IBVERBS_INCLUDE_DIRS})
+target_link_libraries(vext-verbs PRIVATE ${CMAKE_DL_LIBS})
+
 # vext_runtime_object(TARGET MAP): a shared object that exports only what its version script names.
 # It is never unloaded, because its tables and threads outlive dlclose, and it binds at load time,
 # because the dynamic linker may allocate where our threads must not.
 function(vext_runtime_object target map)
   get_filename_component(map ${map} ABSOLUTE)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${target} PRIVATE Threads::Threads)
+  target_link_libraries(${target} PRIVATE Threads::Threads vext-verbs)
+  vext_own_cxx_library(${target})
+  target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/util/unwinder.c)
   target_link_options(${target} PRIVATE
     LINKER:--version-script=${map} LINKER:-z,nodelete LINKER:-z,now LINKER:--as-needed)
   if(NOT VEXT_SANITIZE)

@@ -10,26 +10,18 @@
 //   if it fails itself, it spoils the counts of other pages.
 #pragma once
 
-#include <link.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <atomic>
-#include <cstring>
 #include <optional>
-#include <span>
-#include <string_view>
-
-#include <infiniband/verbs.h>
 
 #include "util/mapping.hpp"
 #include "util/thread.hpp"
+#include "util/verbs.hpp"
 
 extern "C" {
-// libibverbs exports these in its public version, but declares them in no installed header.
-int ibv_dontfork_range(void *base, size_t size);
-int ibv_dofork_range(void *base, size_t size);
 // glibc's other name for clone(). Sanitizers take a call of clone() for a fork.
 int __clone(int (*body)(void *), void *stack, int flags, void *arg, ...);
 }
@@ -37,7 +29,9 @@ int __clone(int (*body)(void *), void *stack, int flags, void *arg, ...);
 namespace vext {
 namespace fork_tracking {
 
-#ifndef LACKS_IBV_IS_FORK_INITIALIZED
+// What ibv_is_fork_initialized() gives, which the headers of rdma-core 33 lack.
+constexpr int enabled = 1, unneeded = 2;
+
 // When libibverbs cannot reach the kernel, it reports its own state. So ask it from a process that
 // may open no socket. Like that of posix_spawn(), the process borrows our memory while the caller
 // sleeps, so nothing is copied. It sends no SIGCHLD, and the program's wait() does not see it.
@@ -53,10 +47,8 @@ inline std::optional<bool> ask_without_kernel()
 		const rlimit no_files{};
 		if (setrlimit(RLIMIT_NOFILE, &no_files))
 			return unknown;
-		const ibv_fork_status status = ibv_is_fork_initialized();
-		return status == IBV_FORK_UNNEEDED  ? unknown
-		       : status == IBV_FORK_ENABLED ? on
-						    : off;
+		const int status = verbs().is_fork_initialized();
+		return status == unneeded ? unknown : status == enabled ? on : off;
 	};
 
 	auto stack = Mapping::create(size_t{128} << 10);
@@ -74,7 +66,6 @@ inline std::optional<bool> ask_without_kernel()
 		return {};
 	return WEXITSTATUS(status) == on;
 }
-#endif
 
 // The last resort, as it makes it too late for ibv_fork_init(). If libibverbs keeps a page from
 // children, that splits the page's mapping, and mremap() refuses a range that spans two.
@@ -85,11 +76,11 @@ inline std::optional<bool> try_on_a_page()
 	if (!pages)
 		return {};
 	void *middle = static_cast<char *>(pages->addr()) + page;
-	if (ibv_dontfork_range(middle, page))
+	if (verbs().dontfork_range(middle, page))
 		return true;
 	// The third page is in the way, so this fails in either case.
 	const int error = mremap(pages->addr(), 2 * page, 3 * page, 0) == MAP_FAILED ? errno : 0;
-	ibv_dofork_range(middle, page);
+	verbs().dofork_range(middle, page);
 	if (error != EFAULT && error != ENOMEM)
 		return {};
 	return error == EFAULT;
@@ -98,45 +89,18 @@ inline std::optional<bool> try_on_a_page()
 inline std::optional<bool> probe()
 {
 	const NoCancel no_cancel;
-#ifndef LACKS_IBV_IS_FORK_INITIALIZED
-	if (const ibv_fork_status status = ibv_is_fork_initialized(); status != IBV_FORK_UNNEEDED)
-		return status == IBV_FORK_ENABLED;
+	if (!verbs().is_fork_initialized)
+		return try_on_a_page();
+	if (const int status = verbs().is_fork_initialized(); status != unneeded)
+		return status == enabled;
 	if (const auto answer = ask_without_kernel())
 		return answer;
-#endif
 	return try_on_a_page();
 }
 
-// libibverbs' global variables, which take up less than 1 KiB. Empty if they are not found.
-inline Range find_variables()
-{
-	Range found;
-	const auto visit = [](dl_phdr_info *object, size_t, void *result) {
-		const char *slash = std::strrchr(object->dlpi_name, '/');
-		if (!slash || !std::string_view(slash).starts_with("/libibverbs.so"))
-			return 0;
-		Range writable, constant;
-		for (const auto &segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-			const uintptr_t start = object->dlpi_addr + segment.p_vaddr;
-			if (segment.p_type == PT_LOAD && segment.p_flags & PF_W)
-				writable = {start, start + segment.p_memsz};
-			else if (segment.p_type == PT_GNU_RELRO)
-				constant = {start, start + segment.p_memsz};
-		}
-		*static_cast<Range *>(result) = {std::max(writable.start, constant.end),
-						 writable.end};
-		return 1;
-	};
-	dl_iterate_phdr(visit, &found);
-	return found;
-}
-
-// Found at load time, because the search takes the dynamic linker's lock.
-inline const Range variables = find_variables();
-
-// Tracking cannot be turned on without a change to one of those variables, and so to this value.
-// Other threads may be writing them, which at worst costs another probe.
-__attribute__((no_sanitize("thread"))) inline uint64_t checksum_of_variables()
+// Tracking cannot be turned on without a change to one of libibverbs' variables, and so to this
+// value. Other threads may be writing them, which at worst costs another probe.
+__attribute__((no_sanitize("thread"))) inline uint64_t checksum_of(Range variables)
 {
 	uint64_t sum = 1;
 	for (uintptr_t at = variables.start & ~uintptr_t{7}; at < variables.end; at += 8)
@@ -157,7 +121,10 @@ inline bool fork_tracking_is_on()
 
 	if (seen_on.load(std::memory_order_relaxed))
 		return true;
-	const uint64_t checksum = fork_tracking::checksum_of_variables();
+	const Verbs *loaded = loaded_verbs();
+	if (!loaded)
+		return false;
+	const uint64_t checksum = fork_tracking::checksum_of(loaded->variables);
 	if (checksum == off_at_checksum.load(std::memory_order_relaxed))
 		return false;
 

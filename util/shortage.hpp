@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 
 #include "util/maps_file.hpp"
+#include "util/verbs.hpp"
 
 namespace vext {
 
@@ -40,7 +41,7 @@ inline bool is_shortage(int error, ibv_context *device, Range range, unsigned ac
 		return false;
 	const KeepErrno keep_errno;
 	ibv_device_attr attr{};
-	const bool known = device && device->device && !ibv_query_device(device, &attr);
+	const bool known = device && device->device && !verbs().query_device(device, &attr);
 	if (known && attr.max_mr_size && range.length() > attr.max_mr_size)
 		return false;
 	if (plainly)

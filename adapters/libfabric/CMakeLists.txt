@@ -10,7 +10,7 @@ vext_publish_headers(infiniband vext_libfabric.h)
 
 add_library(vext-libfabric SHARED ledger.cpp monitor.cpp notifier.cpp settings.cpp)
 vext_runtime_object(vext-libfabric libvext-libfabric.map)
-target_link_libraries(vext-libfabric PUBLIC ibverbs-ext PRIVATE PkgConfig::FABRIC)
+target_link_libraries(vext-libfabric PUBLIC ibverbs-ext PRIVATE PkgConfig::FABRIC ${CMAKE_DL_LIBS})
 set_target_properties(vext-libfabric PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 1 INSTALL_RPATH "$ORIGIN")
 install(TARGETS vext-libfabric LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
@@ -20,8 +20,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libvext-libfabric.pc
   DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 vext_add_preload(vext-libfabric-preload preload/preload.map
-  preload/entry_points.cpp preload/library.cpp preload/protection.cpp preload/providers.cpp
-  settings.cpp)
+  preload/entry_points.cpp preload/library.cpp preload/protection.cpp preload/providers.cpp)
 target_include_directories(vext-libfabric-preload SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS})
 target_compile_definitions(vext-libfabric-preload PRIVATE
   VEXT_LIBFABRIC_SONAME="$<TARGET_SONAME_FILE_NAME:vext-libfabric>")

@@ -3,26 +3,24 @@
 // come from one build.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
-#include <cstdint>
+
+#include "adapters/common/figures.hpp"
 
 namespace vext::fabric {
 
-// What --stats prints. Unlike vext_libfabric_stats, it outlasts the domains.
-struct Counts {
-	std::atomic<uint64_t> checked{0}, registered{0}, not_kept{0}, invalidated{0};
-};
+using Count = void (*)(adapter::Figure figure);
 
 struct Control {
 	size_t size;
+	// As vext_libfabric_import, but where no monitor can run it imports one that lets nothing
+	// be cached. libfabric then keeps its caches of GPU memory.
+	//
+	// Both callbacks may be called often, and under libfabric's locks. report_failure is told
+	// why nothing can be cached.
+	int (*import)(Count count, void (*report_failure)(const char *why));
 	// From now on the monitor lets libfabric neither keep nor use an entry.
 	void (*turn_off)();
-	// report is called, perhaps often and under libfabric's locks, when the monitor finds that
-	// it can let nothing be cached.
-	void (*on_failure)(void (*report)(const char *why));
-	// Null unless the monitor has run in this process.
-	const Counts *(*counts)();
 };
 
 } // namespace vext::fabric

@@ -25,9 +25,9 @@ int descriptor_of(const Channel &channel)
 
 } // namespace
 
-Ledger::Ledger(Channel channel, Doorbell bell, size_t max_watches, Counts &counts)
+Ledger::Ledger(Channel channel, Doorbell bell, size_t max_watches, Count count)
 	: channel_(std::move(channel)), event_file_(FileIdentity::of(descriptor_of(channel_))),
-	  bell_(std::move(bell)), max_watches_(max_watches), counts_(counts)
+	  bell_(std::move(bell)), max_watches_(max_watches), count_(count)
 {
 }
 
@@ -40,8 +40,6 @@ int Ledger::subscribe(Range range)
 	last_subscribed_at = watch_clock;
 	turned_down_ = error ? range : Range{};
 	(!error ? stats_.accepted : error == EAGAIN ? stats_.deferred : stats_.refused)++;
-	counts_.registered++;
-	counts_.not_kept += error != 0;
 	return error;
 }
 
@@ -81,7 +79,7 @@ bool Ledger::valid(Range range)
 	const int error =
 		ops().confirm(channel_.get(), range.addr(), range.length(), UINT64_MAX, nullptr);
 	const std::lock_guard guard(lock_);
-	counts_.checked++;
+	count_(adapter::checked);
 	turned_down_ = {};
 	// Pairs with the monitor's release.
 	if (error || (__atomic_load_n(channel_->generation, __ATOMIC_ACQUIRE) != applied_ &&
@@ -215,7 +213,8 @@ bool Ledger::apply_events()
 	auto generation = drain_events(ops(), channel_.get(), [this](const vext_mmu_event &event) {
 		const Place record =
 			*reinterpret_cast<Place *>(static_cast<uintptr_t>(event.cookie));
-		counts_.invalidated += record->list == &backing_;
+		if (record->list == &backing_)
+			count_(adapter::invalidated);
 		retire(record);
 		stats_.invalidations++;
 	});

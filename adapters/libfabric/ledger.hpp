@@ -29,7 +29,7 @@ namespace vext::fabric {
 // be held up in the program's allocator, by a thread that is itself waiting in fi_mr_reg.
 class Ledger {
 public:
-	Ledger(Channel channel, Doorbell bell, size_t max_watches, Counts &counts);
+	Ledger(Channel channel, Doorbell bell, size_t max_watches, Count count);
 
 	// libfabric's three questions, each on the thread that is registering.
 	int subscribe(Range range);
@@ -79,7 +79,7 @@ private:
 	const std::optional<FileIdentity> event_file_;
 	const Doorbell bell_;
 	const size_t max_watches_;
-	Counts &counts_;
+	const Count count_;
 
 	// Guards the rest. Held from reading an event until it is applied, so that whoever finds
 	// the channel empty also finds the records right. Taken inside libfabric's lock.

@@ -6,7 +6,10 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_ext.h>
 
+#include "adapters/common/libfabric_versions.hpp"
+#include "adapters/common/switches.hpp"
 #include "notifier.hpp"
+#include "plugins.hpp"
 #include "settings.hpp"
 #include "util/explain.hpp"
 #include "util/per_process.hpp"
@@ -28,8 +31,6 @@ struct Process {
 	std::unique_ptr<Running> running;
 	// For the callbacks, which libfabric does not overlap with stop.
 	std::atomic<Ledger *> ledger{nullptr};
-	std::atomic<bool> has_run{false};
-	Counts counts;
 
 	std::timed_mutex notify_lock; // keeps notify apart from fork and exit
 	std::atomic<bool> exiting{false};
@@ -43,6 +44,12 @@ std::atomic<size_t> max_watches{0};
 // Only the preloaded library sets these.
 std::atomic<bool> turned_off{false};
 std::atomic<void (*)(const char *)> failure_handler{nullptr};
+std::atomic<Count> counter{[](adapter::Figure) {}};
+
+void count(adapter::Figure figure)
+{
+	counter.load()(figure);
+}
 
 void report_failure(const char *why)
 {
@@ -84,11 +91,10 @@ int start_running()
 	auto bell = Doorbell::create();
 	if (!bell)
 		return bell.error().code;
-	const auto ledger = std::make_shared<Ledger>(std::move(*channel), std::move(*bell),
-						     max_watches, process.counts);
+	const auto ledger =
+		std::make_shared<Ledger>(std::move(*channel), std::move(*bell), max_watches, count);
 	process.running.reset(new Running{ledger, {ledger, notify}});
 	process.ledger = ledger.get();
-	process.has_run = true;
 	return 0;
 }
 
@@ -136,6 +142,9 @@ int subscribe(fid_mem_monitor *, const void *addr, size_t length)
 	const DeferSignals defer_signals;
 	Ledger *ledger = current_ledger();
 	const int error = ledger ? ledger->subscribe(Range::of(addr, length)) : FI_ENOSYS;
+	count(adapter::registered);
+	if (error)
+		count(adapter::not_kept);
 	if (error == EDEADLK)
 		report_failure("libibverbs tracks pages for ibv_fork_init");
 	return -error;
@@ -214,27 +223,72 @@ int hand_over()
 	return error;
 }
 
-int import_once()
+// The import of 1.13.0 crashes, and that of 1.13.1 can deadlock.
+int check_version()
 {
-	if (imported)
-		return 0;
-	if (caching_is_disabled()) {
-		ibv_ext_log(IBV_EXT_LOG_INFO, "FI_MR_CACHE_MONITOR disables libfabric's cache");
-		return 0;
+	const auto version = adapter::LibfabricVersion::unpack(fi_version());
+	std::string text = version.text();
+	if (text == "1.13") {
+		const auto describe =
+			reinterpret_cast<decltype(&fi_tostr)>(dlsym(RTLD_DEFAULT, "fi_tostr"));
+		text = describe ? describe(&version, FI_TYPE_VERSION) : "1.13.0";
 	}
+	if (version.is_verified() && !text.starts_with("1.13.0") && !text.starts_with("1.13.1"))
+		return 0;
+	ibv_ext_set_error("libfabric %s is not a version that we have verified", text.c_str());
+	return EOPNOTSUPP;
+}
+
+// A bad variable is reported here, as start has nobody to tell.
+int check_settings()
+{
 	auto limit = read_max_watches();
 	if (!limit)
 		return limit.error().code;
-	// A bad VEXT_MONITOR is reported here, as start has nobody to tell.
-	if (const auto trial = open_channel(); !trial)
-		return trial.error().code;
+	max_watches = *limit;
+	auto trial = open_channel();
+	if (trial && (*trial)->monitor == VEXT_MONITOR_NONE)
+		report_failure(no_monitor);
+	return trial.error().code;
+}
+
+int check_providers()
+{
+	for (const char *provider : {"verbs", "efa", "cxi"})
+		if (is_plugin(provider)) {
+			ibv_ext_set_error(
+				"the %s provider is a plugin, which cannot use our monitor",
+				provider);
+			return EOPNOTSUPP;
+		}
+	return 0;
+}
+
+// The preloaded library learns which provider is used, and has the others' caches off.
+int import_once(bool for_preload)
+{
+	if (imported)
+		return 0;
+	if (adapter::user_has_disabled_libfabrics_cache()) {
+		ibv_ext_log(IBV_EXT_LOG_INFO, "FI_MR_CACHE_MONITOR disables libfabric's cache");
+		return 0;
+	}
+	if (const int error = check_version())
+		return error;
+	if (const int error = check_settings()) {
+		if (!for_preload)
+			return error;
+		turned_off = true;
+		report_failure(ibv_ext_last_error());
+	}
 	// Before the lock: under `vext run` this comes back here, by way of the preloaded library.
 	const int initialised = initialise_libfabric();
+	if (const int error = for_preload ? 0 : check_providers())
+		return error;
 
 	const std::lock_guard guard(PerProcess<Process>::get().import_lock);
 	if (imported)
 		return 0;
-	max_watches = *limit;
 	static bool fork_handled = false;
 	if (!fork_handled) {
 		if (const int error = pthread_atfork(before_fork, after_fork_in_parent, nullptr))
@@ -256,14 +310,24 @@ int import_once()
 	return 0;
 }
 
-const Counts *counts()
+int import(bool for_preload)
 {
-	const Process *process = PerProcess<Process>::peek();
-	return process && process->has_run ? &process->counts : nullptr;
+	const NoCancel no_cancel;
+	int result = -1;
+	const int thrown = int_call([&] {
+		result = import_once(for_preload);
+		return 0;
+	});
+	return thrown ? explain({thrown}, "cannot import the monitor").code : result;
 }
 
-constexpr Control control{sizeof(control), [] { turned_off = true; },
-			  [](void (*report)(const char *)) { failure_handler = report; }, counts};
+constexpr Control control{sizeof(control),
+			  [](Count its_counter, void (*report)(const char *)) {
+				  counter = its_counter;
+				  failure_handler = report;
+				  return import(true);
+			  },
+			  [] { turned_off = true; }};
 
 } // namespace
 } // namespace vext::fabric
@@ -275,13 +339,7 @@ const vext::fabric::Control *vext_libfabric_control()
 
 int vext_libfabric_import()
 {
-	const vext::NoCancel no_cancel;
-	int result = -1;
-	const int thrown = vext::int_call([&] {
-		result = vext::fabric::import_once();
-		return 0;
-	});
-	return thrown ? vext::explain({thrown}, "cannot import the monitor").code : result;
+	return vext::fabric::import(false);
 }
 
 int vext_libfabric_query(vext_libfabric_stats *stats, size_t size)

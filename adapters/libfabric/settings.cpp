@@ -45,11 +45,4 @@ Result<size_t> read_max_watches()
 	return Error{EINVAL};
 }
 
-// Read exactly as libfabric reads it: to any other spelling it answers with its default monitor.
-bool caching_is_disabled()
-{
-	const char *value = secure_getenv("FI_MR_CACHE_MONITOR");
-	return value && std::string_view(value) == "disabled";
-}
-
 } // namespace vext::fabric

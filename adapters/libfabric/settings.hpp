@@ -9,6 +9,4 @@ namespace vext::fabric {
 // Leaves its reason for ibv_ext_last_error() when it fails.
 Result<size_t> read_max_watches();
 
-bool caching_is_disabled();
-
 } // namespace vext::fabric

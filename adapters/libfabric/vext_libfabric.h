@@ -20,6 +20,7 @@ extern "C" {
  *
  * A failure changes nothing, and leaves a sentence for ibv_ext_last_error(). EBUSY: a domain
  * already uses another monitor, or another has been imported. EINVAL: a variable has a bad value.
+ * EOPNOTSUPP: we have not verified this version, or a provider that caches is a plugin.
  */
 int vext_libfabric_import(void);
 

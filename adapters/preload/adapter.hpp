@@ -36,7 +36,7 @@ public:
 	// Whether releasing idle MRs could help a call that has failed.
 	bool may_have_room();
 
-	Report &report() { return shared_.report; }
+	void count(adapter::Figure figure) const { shared_.count(figure); }
 	Protections &protections() { return shared_.protections; }
 	bool has_caches() const { return shared_.caches; }
 	// False in a child that shares our memory, as after vfork.

@@ -64,7 +64,7 @@ ibv_mr *Domain::reg(void *self, ibv_pd *pd, const vext_mr_request *request, void
 			next().dereg_mr(mr);
 			return Error{ENOMEM};
 		}
-		static_cast<Domain *>(self)->shared_.report.made.count();
+		static_cast<Domain *>(self)->shared_.count(adapter::made);
 		loan->mr = mr;
 		*context = loan.release();
 		return mr;
@@ -149,7 +149,7 @@ ibv_mr *Domain::lend(Range range, unsigned access)
 		return nullptr;
 	auto &loan = *static_cast<Loan *>(handle->context);
 	if (std::exchange(loan.handle, handle))
-		shared_.report.hits.count();
+		shared_.count(adapter::hits);
 	idle_ -= std::exchange(loan.idle, false);
 	loan.forks = Forks::now();
 	show(*handle->mr, range);

@@ -3,10 +3,12 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 
-#include "util/abi.hpp"
+#include "util/verbs.hpp"
 
 namespace vext::preload {
 namespace {
@@ -14,11 +16,10 @@ namespace {
 template <typename Function>
 void find(Function &function, const char *name, const char *version, bool required = true)
 {
-	// We depend on libibverbs, so it is in the global scope even if the program uses dlopen.
-	// It comes before us only if it is preloaded too.
+	// It is not among the next if it was loaded with RTLD_LOCAL, or preloaded before us.
 	void *found = dlvsym(RTLD_NEXT, name, version);
-	if (void *library = found ? nullptr : dlopen("libibverbs.so.1", RTLD_LAZY))
-		found = dlvsym(library, name, version);
+	if (!found)
+		found = dlvsym(vext::verbs().library, name, version);
 	if (!found && required) {
 		std::fprintf(stderr, "vext: libibverbs has no %s@%s\n", name, version);
 		std::abort();
@@ -26,18 +27,18 @@ void find(Function &function, const char *name, const char *version, bool requir
 	function = reinterpret_cast<Function>(found);
 }
 
-Verbs find_all()
+Next find_all()
 {
 	const KeepErrno keep_errno;
-	Verbs verbs{};
+	Next verbs{};
 	find(verbs.alloc_pd, "ibv_alloc_pd", "IBVERBS_1.1");
 	find(verbs.dealloc_pd, "ibv_dealloc_pd", "IBVERBS_1.1");
-	find(verbs.unimport_pd, "ibv_unimport_pd", "IBVERBS_1.10");
+	find(verbs.unimport_pd, "ibv_unimport_pd", "IBVERBS_1.10", false);
 	find(verbs.close_device, "ibv_close_device", "IBVERBS_1.1");
 	find(verbs.reg_mr, "ibv_reg_mr_iova2", "IBVERBS_1.8");
 	find(verbs.rereg_mr, "ibv_rereg_mr", "IBVERBS_1.1");
 	find(verbs.dereg_mr, "ibv_dereg_mr", "IBVERBS_1.1");
-	find(verbs.unimport_mr, "ibv_unimport_mr", "IBVERBS_1.10");
+	find(verbs.unimport_mr, "ibv_unimport_mr", "IBVERBS_1.10", false);
 	find(verbs.create_cq, "ibv_create_cq", "IBVERBS_1.1");
 	find(verbs.resize_cq, "ibv_resize_cq", "IBVERBS_1.1");
 	find(verbs.create_qp, "ibv_create_qp", "IBVERBS_1.1");
@@ -49,18 +50,25 @@ Verbs find_all()
 	return verbs;
 }
 
-// Before there are threads, one of which could fork while another is looking.
+// Where it can be done now, no allocator's first registration waits for the dynamic linker.
 [[gnu::constructor]] void find_early()
 {
-	next();
+	if (dlsym(RTLD_NEXT, "ibv_reg_mr_iova2"))
+		next();
+	dlerror();
 }
 
 } // namespace
 
-const Verbs &next()
+// It has no lock that a fork could leave held.
+const Next &next()
 {
-	static const Verbs verbs = find_all();
-	return verbs;
+	static constinit std::atomic<const Next *> found{nullptr};
+	const Next *known = found;
+	if (known)
+		return *known;
+	auto made = std::make_unique<Next>(find_all());
+	return found.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
 }
 
 } // namespace vext::preload

@@ -6,7 +6,7 @@
 
 namespace vext::preload {
 
-struct Verbs {
+struct Next {
 	decltype(&ibv_alloc_pd) alloc_pd;
 	decltype(&ibv_dealloc_pd) dealloc_pd;
 	decltype(&ibv_unimport_pd) unimport_pd;
@@ -28,6 +28,6 @@ struct Verbs {
 };
 
 // Keeps errno.
-const Verbs &next();
+const Next &next();
 
 } // namespace vext::preload

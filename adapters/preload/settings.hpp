@@ -12,4 +12,9 @@ inline bool caches_remote()
 	return on;
 }
 
+inline bool wants_statistics()
+{
+	return adapter::options().stats || !adapter::options().stats_file.empty();
+}
+
 } // namespace vext::preload

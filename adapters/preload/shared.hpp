@@ -7,9 +7,10 @@
 
 #include <infiniband/vext_mr_cache.h>
 
+#include "adapters/common/report.hpp"
 #include "adapters/common/run.hpp"
 #include "protections.hpp"
-#include "report.hpp"
+#include "settings.hpp"
 
 namespace vext::preload {
 
@@ -17,7 +18,16 @@ struct Shared {
 	// Null if there is no cache to be had.
 	const vext_mr_cache_ops *cache_ops();
 
-	Report report;
+	void count(adapter::Figure figure) const
+	{
+		if (!report)
+			return;
+		report->note_use(adapter::Stack::verbs);
+		report->count(adapter::Stack::verbs, figure);
+	}
+
+	// Only for one who asks, as every thread would write to it. `vext stat` shows our caches.
+	adapter::Report *const report = wants_statistics() ? &adapter::Report::get() : nullptr;
 	Protections protections;
 	// Held to open or close a cache, which allocates under a lock of the cache's. A thread that
 	// cannot have it goes without, as it may hold the allocator's lock.

@@ -47,11 +47,11 @@ ibv_mr *pass_through(ibv_pd *pd, Range range, unsigned access, Register &&real)
 	// One of ours may have had its address, and been deregistered behind our back.
 	if (mr)
 		Span(mr).forget();
-	if (mr && !Inside::now && adapter::options().stats)
+	if (mr && !Inside::now && wants_statistics())
 		ours([](Adapter &adapter) {
-			adapter.report().asked.count();
-			adapter.report().passed.count();
-			adapter.report().made.count();
+			adapter.count(adapter::asked);
+			adapter.count(adapter::passed);
+			adapter.count(adapter::made);
 			return true;
 		});
 	return mr;
@@ -65,7 +65,7 @@ ibv_mr *reg(ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned acces
 		ours_quickly([&](Adapter &adapter) {
 			mr = adapter.lend(pd, addr, length, access, caller);
 			if (mr)
-				adapter.report().asked.count();
+				adapter.count(adapter::asked);
 			return true;
 		});
 	return mr ? mr : pass_through(pd, Range::of(addr, length), access, [&] {
@@ -106,15 +106,7 @@ std::shared_ptr<Domain> domain_to_end(ibv_pd *pd)
 // Before the program can change its environment.
 [[gnu::constructor]] void read_options()
 {
-	adapter::options();
 	caches_remote();
-}
-
-// A forked child starts with no adapter, so it reports only what it did itself.
-[[gnu::destructor]] void print_report()
-{
-	if (Adapter *adapter = PerProcess<Adapter>::peek())
-		adapter->report().print();
 }
 
 } // namespace

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The little that we need of UCX's binary interface, for each layout in common/ucx_versions.hpp.
+// The little that we need of UCX's binary interface, for both layouts of common/ucx_versions.hpp.
 #pragma once
 
 #include <array>
@@ -14,13 +14,9 @@ constexpr Status ok = 0, unsupported = -22;
 constexpr int event_vm_unmapped = 1 << 17;
 constexpr int host_memory = 0;
 
-// A region starts with its range, and so does the event that says that memory was unmapped.
+// A region starts with its range.
 struct Region {
 	uintptr_t start, end;
-};
-struct UnmapEvent {
-	void *addr;
-	size_t length;
 };
 
 struct Rcache;
@@ -29,7 +25,7 @@ struct Rcache;
 struct Ops {
 	Status (*mem_reg)(void *context, Rcache *cache, void *arg, Region *region, uint16_t flags);
 	void (*mem_dereg)(void *context, Rcache *cache, Region *region);
-	// Two in the late layout and one in the early, with at most three more arguments.
+	// Two from 1.18 on and one before, with at most three more arguments.
 	std::array<void (*)(void *context, Rcache *cache, void *, void *, void *), 2> others;
 };
 
@@ -68,6 +64,6 @@ using Create = Status(const void *params, const char *name, void *stats, Rcache 
 using Put = void(Rcache *cache, Region *region);
 using Destroy = void(Rcache *cache);
 using Lookup = Region *(const void *page_table, uintptr_t address);
-using EventHandler = void(int event, UnmapEvent *details, void *arg);
+using Parse = int(const char *text, void *value, const void *arg);
 
 } // namespace vext::ucx

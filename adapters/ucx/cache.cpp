@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "cache.hpp"
 
-#include "adapters/common/run.hpp"
+#include "layout_check.hpp"
 #include "util/old_headers.hpp"
 #include "util/thread.hpp"
 
 namespace vext::ucx {
 namespace {
 
-using adapter::UcxLayout;
+constexpr const char *another_layout = "its cache does not behave as that version's should";
 
 // For a version whose parameters we cannot read. These hold GPU memory or another process's, and
 // UCX cannot do without some of them.
@@ -27,20 +27,13 @@ bool cpu_can_read(Range pages)
 	       syscall(SYS_madvise, pages.start, 0L, MADV_POPULATE_READ);
 }
 
-Status turn_off(Process &process, std::string_view why)
-{
-	if (!process.said_off.exchange(true))
-		adapter::go_without(turned_off, why);
-	return unsupported;
-}
-
 } // namespace
 
 const Ops Cache::ops_{mem_reg, mem_dereg, {forward<0>, forward<1>}};
 
-Cache::Cache(const Library &library, UcxLayout layout, const char *name)
-	: library_(library), layout_(layout), is_ucps_(std::string_view(name) == "ucp_rcache"),
-	  counting_(adapter::options().stats), process_(PerProcess<Process>::get())
+Cache::Cache(const Library &library, adapter::UcxVersion version, const char *name)
+	: library_(library), version_(version), is_ucps_(std::string_view(name) == "ucp_rcache"),
+	  process_(PerProcess<Process>::get())
 {
 }
 
@@ -49,40 +42,40 @@ Status Cache::create(const void *caller, const void *params, const char *name, v
 {
 	const Library &library = Library::find(caller);
 	Process &process = PerProcess<Process>::get();
-	std::string why_not;
-	const adapter::UcxVersion *version = library.version(caller, why_not);
-	if (!version)
-		return is_named_as_foreign(name) ? library.create(params, name, stats, created)
-						 : turn_off(process, why_not);
+	const auto version = library.version(true);
+	const auto refuse = [&](std::string_view why) {
+		if (is_named_as_foreign(name))
+			return library.create(params, name, stats, created);
+		process.note_cache(version);
+		process.note_off(why);
+		return unsupported;
+	};
+	if (const std::string why = library.why_not(version); !version || !why.empty())
+		return refuse(why);
 
 	const auto create_with = [&](const auto &theirs) {
+		if (!looks_right(theirs))
+			return refuse(another_layout);
 		// Only a cache of this process's host memory asks to hear of unmaps.
 		if (!(theirs.callbacks.ucm_events & event_vm_unmapped))
 			return library.create(params, name, stats, created);
-		std::unique_ptr<Cache> cache(new Cache(library, version->layout, name));
-		const Status status = cache->wrap(theirs, name, stats, why_not);
+		if (const Status status = try_layout(library, theirs))
+			return refuse(status == other_layout ? another_layout
+							     : "UCX cannot create one");
+		process.note_cache(version);
+		std::unique_ptr<Cache> cache(new Cache(library, *version, name));
+		const Status status = cache->wrap(theirs, name, stats);
 		if (status == ok)
 			*created = cache.release()->rcache_;
-		return why_not.empty() ? status : turn_off(process, why_not);
+		return status;
 	};
-	return version->layout == UcxLayout::early
-		       ? create_with(*static_cast<const EarlyParams *>(params))
-		       : create_with(*static_cast<const LateParams *>(params));
+	return version->has_late_layout() ? create_with(*static_cast<const LateParams *>(params))
+					  : create_with(*static_cast<const EarlyParams *>(params));
 }
 
-template <typename Params>
-Status Cache::wrap(Params params, const char *name, void *stats, std::string &why_not)
+template <typename Params> Status Cache::wrap(Params params, const char *name, void *stats)
 {
-	{
-		const std::lock_guard guard(process_.lock);
-		watcher_ = process_.watcher.lock();
-		auto watcher = watcher_ ? watcher_ : Watcher::create(process_.counts);
-		if (!watcher) {
-			why_not = ibv_ext_last_error();
-			return unsupported;
-		}
-		process_.watcher = watcher_ = *watcher;
-	}
+	watcher_ = process_.watcher();
 	theirs_ = params.callbacks;
 	params.callbacks.ops = &ops_;
 	params.callbacks.context = this;
@@ -90,15 +83,12 @@ Status Cache::wrap(Params params, const char *name, void *stats, std::string &wh
 	params.region_size = trailer_offset_ + sizeof(Trailer);
 	if (const Status status = library_.create(&params, name, stats, &rcache_))
 		return status;
-	if (layout_ == UcxLayout::late && !enlist()) {
-		library_.destroy(rcache_);
-		why_not = "the process has more than " + std::to_string(slots_.size()) + " of them";
-		return unsupported;
-	}
-	if (counting_)
-		library_.set_handler(event_vm_unmapped, theirs_.ucm_event_priority, on_unmap, this);
-	process_.protected_any = true;
-	return ok;
+	if (enlist())
+		return ok;
+	library_.destroy(rcache_);
+	process_.note_off("the process has more than " + std::to_string(slots_.size()) +
+			  " of them");
+	return unsupported;
 }
 
 bool Cache::enlist()
@@ -123,8 +113,6 @@ void Cache::destroy()
 		slot_->rcache = 0;
 		slot_->cache = nullptr;
 	}
-	if (counting_)
-		library_.unset_handler(event_vm_unmapped, on_unmap, this);
 	library_.destroy(rcache_);
 	// A child must not touch the watcher, whose locks may have been held at the fork.
 	if (!inherited())
@@ -136,8 +124,7 @@ Status Cache::get(void *addr, size_t length, uintptr_t a, uintptr_t b, uintptr_t
 {
 	const Range bytes = Range::of(addr, length),
 		    some = Range::of(addr, std::max<size_t>(length, 1));
-	if (counting_)
-		process_.counts.checked++;
+	count(adapter::checked);
 	// A round fails if any watch fires during it, so few are ever needed.
 	bool can_tell = !inherited();
 	for (int round = 0; can_tell && round < 3; round++) {
@@ -145,7 +132,7 @@ Status Cache::get(void *addr, size_t length, uintptr_t a, uintptr_t b, uintptr_t
 		if (const Status status = get_once(call, bytes, {a, b, c, d});
 		    status != ok || call.registered)
 			return status;
-		Region *found = *reinterpret_cast<Region **>(layout_ == UcxLayout::early ? c : d);
+		Region *found = *reinterpret_cast<Region **>(version_.has_late_layout() ? d : c);
 		const Trailer &trailer = trailer_of(*found);
 		can_tell = trailer.record && watcher_->confirm(some);
 		if (trailer.gpu_memory || (can_tell && watcher_->generation() == call.told))
@@ -160,7 +147,7 @@ Status Cache::get(void *addr, size_t length, uintptr_t a, uintptr_t b, uintptr_t
 
 Status Cache::get_once(Get &call, Range bytes, const std::array<uintptr_t, 4> &rest)
 {
-	call.told = inherited() ? 0 : watcher_->catch_up();
+	call.told = watches() ? watcher_->catch_up() : 0;
 	Get *outer = std::exchange(current_get_, &call);
 	const Status status = library_.get(rcache_, bytes.addr(), bytes.length(), rest[0], rest[1],
 					   rest[2], rest[3]);
@@ -183,12 +170,17 @@ bool Cache::may_use(const Region &region) const
 {
 	if (trailer_of(region).gpu_memory)
 		return true;
-	if (counting_)
-		process_.counts.checked++;
+	count(adapter::checked);
 	// The load pairs with the release in get().
 	return !inherited() && trailer_of(region).record &&
 	       watcher_->confirm({region.start, region.end}) &&
 	       watcher_->generation() == applied_.load(std::memory_order_acquire);
+}
+
+void Cache::count(adapter::Figure figure) const
+{
+	if (!inherited())
+		process_.report.count(adapter::Stack::ucx, figure);
 }
 
 Cache::Trailer &Cache::trailer_of(const Region &region) const
@@ -198,7 +190,7 @@ Cache::Trailer &Cache::trailer_of(const Region &region) const
 
 bool Cache::is_gpu_memory(Range range, const void *arg) const
 {
-	if (layout_ == UcxLayout::early)
+	if (!version_.has_one_cache())
 		return library_.knows_as_gpu_memory(range);
 	// libucp's argument starts with the type of the memory.
 	return is_ucps_ && *static_cast<const int *>(arg) != host_memory;
@@ -213,12 +205,12 @@ void Cache::before_pin(Region &region, const void *arg)
 		current_get_->registered = true;
 	const Range range{region.start, region.end};
 	Trailer &trailer = trailer_of(region);
-	process_.counts.registered++;
+	count(adapter::registered);
 	trailer.gpu_memory = is_gpu_memory(range, arg);
 	if (trailer.gpu_memory || inherited())
 		return;
 	vext_mmu_refusal refusal{};
-	trailer.record = watcher_->watch(library_, range, refusal);
+	trailer.record = watcher_ ? watcher_->watch(library_, range, refusal) : nullptr;
 	// UCX may know of no GPU memory, if its record of allocations is turned off.
 	trailer.gpu_memory =
 		refusal == VEXT_MMU_REFUSED_DEVICE_MEMORY && !cpu_can_read(range.pages());
@@ -226,9 +218,9 @@ void Cache::before_pin(Region &region, const void *arg)
 		return;
 	// The cache is locked, so UCX queues this, and no later look-up finds the region.
 	library_.invalidate(range);
-	process_.counts.used_once++;
+	count(adapter::not_kept);
 	if (refusal == VEXT_MMU_REFUSED_NO_MONITOR)
-		turn_off(process_, "the monitor has stopped");
+		int_call([this] { return process_.note_off("the monitor has stopped"), 0; });
 }
 
 // UCX merges a request with the regions that it overlaps, by deregistering those and then
@@ -239,7 +231,6 @@ void Cache::end_watch(Region &region)
 	Watcher::Record *record = std::exchange(trailer_of(region).record, nullptr);
 	if (!record || inherited())
 		return;
-	watcher_->retire(*record);
 	if (current_get_)
 		record->next_retired = std::exchange(current_get_->retired, record);
 	else
@@ -255,8 +246,7 @@ Status Cache::mem_reg(void *self, Rcache *rcache, void *arg, Region *region, uin
 	if (status != ok)
 		cache.end_watch(*region);
 	else if (Watcher::Record *record = cache.trailer_of(*region).record)
-		cache.watcher_->seal(*record,
-				     !(cache.is_ucps_ && cache.layout_ == UcxLayout::early));
+		cache.watcher_->seal(*record, !cache.is_ucps_ || cache.version_.has_one_cache());
 	return status;
 }
 
@@ -271,12 +261,6 @@ template <size_t index> void Cache::forward(void *self, Rcache *rcache, void *a,
 {
 	const Callbacks &theirs = static_cast<Cache *>(self)->theirs_;
 	theirs.ops->others[index](theirs.context, rcache, a, b, c);
-}
-
-void Cache::on_unmap(int, UnmapEvent *details, void *self)
-{
-	if (auto &cache = *static_cast<Cache *>(self); !cache.inherited())
-		cache.watcher_->seen_by_ucx(Range::of(details->addr, details->length));
 }
 
 } // namespace vext::ucx

@@ -2,22 +2,10 @@
 // One of UCX's caches of host memory, kept true. docs/mpi.md says how it works.
 #pragma once
 
+#include "process.hpp"
 #include "util/per_process.hpp"
-#include "watcher.hpp"
 
 namespace vext::ucx {
-
-// What the program is told when we cannot keep a cache true.
-constexpr const char *turned_off = "UCX's registration cache is turned off";
-
-// What the caches of a process share. A forked child starts with none.
-struct Process {
-	Counts counts;
-	std::atomic<bool> protected_any{false}, said_off{false};
-
-	std::mutex lock; // guards the pointer below
-	std::weak_ptr<Watcher> watcher;
-};
 
 class Cache {
 public:
@@ -77,13 +65,14 @@ private:
 		std::atomic<uintptr_t> rcache;
 	};
 
-	Cache(const Library &library, adapter::UcxLayout layout, const char *name);
+	Cache(const Library &library, adapter::UcxVersion version, const char *name);
 
-	template <typename Params>
-	Status wrap(Params params, const char *name, void *stats, std::string &why_not);
+	template <typename Params> Status wrap(Params params, const char *name, void *stats);
 	Status get_once(Get &call, Range bytes, const std::array<uintptr_t, 4> &rest);
 	bool enlist();
 	bool inherited() const { return &process_ != PerProcess<Process>::peek(); }
+	bool watches() const { return watcher_ && !inherited(); }
+	void count(adapter::Figure figure) const;
 	Trailer &trailer_of(const Region &region) const;
 	bool is_gpu_memory(Range range, const void *arg) const;
 	void before_pin(Region &region, const void *arg);
@@ -94,7 +83,6 @@ private:
 	static void mem_dereg(void *self, Rcache *rcache, Region *region);
 	template <size_t index>
 	static void forward(void *self, Rcache *rcache, void *a, void *b, void *c);
-	static void on_unmap(int event, UnmapEvent *details, void *self);
 
 	static const Ops ops_;
 	static inline std::array<Slot, 256> slots_{};
@@ -103,11 +91,10 @@ private:
 		nullptr;
 
 	const Library &library_;
-	const adapter::UcxLayout layout_;
+	const adapter::UcxVersion version_;
 	const bool is_ucps_;
-	const bool counting_;
 	Process &process_;
-	std::shared_ptr<Watcher> watcher_;
+	std::shared_ptr<Watcher> watcher_; // without one, host memory is used once
 	Rcache *rcache_ = nullptr;
 	Callbacks theirs_{};
 	size_t trailer_offset_ = 0;

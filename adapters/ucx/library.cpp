@@ -6,13 +6,12 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "adapters/common/objects.hpp"
+#include "util/objects.hpp"
 
 namespace vext::ucx {
 namespace {
 
-using adapter::ObjectHandle;
-using adapter::open_if_loaded;
+const char here = 0;
 
 ObjectHandle object_at(const void *address)
 {
@@ -26,39 +25,38 @@ void *symbol_in(const ObjectHandle &object, const char *name)
 	return object ? dlsym(object.get(), name) : nullptr;
 }
 
-void *real_create(const void *caller)
+} // namespace
+
+void *real_function(const char *name, const void *caller)
 {
-	constexpr const char *name = "ucs_rcache_create";
+	const KeepErrno keep_errno;
 	if (void *next = dlsym(RTLD_NEXT, name))
 		return next;
-	// A plugin that was loaded with RTLD_LOCAL has libucs to itself. The program's own handle
+	// A plugin that was loaded with RTLD_LOCAL has UCX to itself. The program's own handle
 	// would lead back to us, but dladdr gives a name for it that dlopen does not know.
-	if (void *own = symbol_in(object_at(caller), name))
+	if (void *own = symbol_in(object_at(caller), name); own && !in_same_object(own, &here))
 		return own;
-	return symbol_in(open_if_loaded("libucs.so.0"), name);
+	for (const std::string &path : objects_named("libuc"))
+		if (void *any = symbol_in(open_if_loaded(path.c_str()), name))
+			return any;
+	std::fputs("vext: cannot find the UCX that the program calls\n", stderr);
+	std::abort();
 }
-
-} // namespace
 
 const Library &Library::find(const void *caller)
 {
 	const KeepErrno keep_errno;
-	void *create = real_create(caller);
+	void *create = real_function("ucs_rcache_create", caller);
 	const Library *newest = newest_.load(std::memory_order_acquire);
 	for (const Library *known = newest; known; known = known->older_)
 		if (reinterpret_cast<void *>(known->create) == create)
 			return *known;
 
 	ObjectHandle libucs = object_at(create);
-	Dl_info object{};
-	auto *library = new (std::nothrow) Library;
-	if (!libucs || !library || !dladdr(create, &object)) {
-		std::fputs("vext: cannot find the libucs that the program calls\n", stderr);
-		std::abort();
-	}
+	auto *library = new Library;
 	const auto bind = [&](auto &pointer, const char *name) {
 		pointer = reinterpret_cast<std::remove_reference_t<decltype(pointer)>>(
-			symbol_in(libucs, name));
+			libucs ? symbol_in(libucs, name) : dlsym(RTLD_NEXT, name));
 	};
 	bind(library->create, "ucs_rcache_create");
 	bind(library->destroy, "ucs_rcache_destroy");
@@ -66,11 +64,9 @@ const Library &Library::find(const void *caller)
 	bind(library->put, "ucs_rcache_region_put");
 	bind(library->lookup, "ucs_pgtable_lookup");
 	bind(library->vm_munmap, "ucm_vm_munmap");
-	bind(library->set_handler, "ucm_set_event_handler");
-	bind(library->unset_handler, "ucm_unset_event_handler");
 	bind(library->memtype_cache_, "ucs_memtype_cache_global_instance");
 	bind(library->memtype_lookup_, "ucs_memtype_cache_lookup");
-	library->path_ = object.dli_fname;
+	library->path_ = path_of(create);
 	library->older_ = newest;
 	if (newest_.compare_exchange_strong(newest, library, std::memory_order_acq_rel)) {
 		// NOLINTNEXTLINE(bugprone-unused-return-value): the handle is kept for good
@@ -81,35 +77,47 @@ const Library &Library::find(const void *caller)
 	return find(caller);
 }
 
-// Only libucp knows the version. It is the caller, or else it lies beside libucs.
-const adapter::UcxVersion *Library::version(const void *caller, std::string &why_not) const
+std::optional<adapter::UcxVersion> Library::version(bool may_load) const
 {
-	constexpr const char *name = "ucp_get_version";
-	ObjectHandle libucp = object_at(caller);
-	if (!symbol_in(libucp, name)) {
-		const std::string libucs = path_;
-		const std::string path = libucs.substr(0, libucs.rfind('/') + 1) + "libucp.so.0";
-		// It may leave handlers behind in libucs, so it is never unloaded.
-		libucp.reset(dlopen(path.c_str(), RTLD_LAZY | RTLD_NODELETE));
-	}
-	auto *get_version = reinterpret_cast<void (*)(unsigned *, unsigned *, unsigned *)>(
-		symbol_in(libucp, name));
-	if (!get_version ||
-	    symbol_in(libucp, "ucs_rcache_create") != reinterpret_cast<void *>(create)) {
-		why_not = std::string("no libucp tells the version of ") + path_;
-		return nullptr;
-	}
+	const auto ask = [this](const ObjectHandle &libucp) -> std::optional<adapter::UcxVersion> {
+		auto *get_version = reinterpret_cast<void (*)(unsigned *, unsigned *, unsigned *)>(
+			symbol_in(libucp, "ucp_get_version"));
+		if (!get_version ||
+		    symbol_in(libucp, "ucs_rcache_create") != reinterpret_cast<void *>(create))
+			return {};
+		adapter::UcxVersion told;
+		unsigned patch = 0;
+		get_version(&told.major, &told.minor, &patch);
+		return told;
+	};
+	std::vector<std::string> paths = objects_named("libucp");
+	paths.emplace_back(path_);
+	for (const std::string &path : paths)
+		if (const auto told = ask(open_if_loaded(path.c_str())))
+			return told;
+	const std::string beside =
+		paths.back().substr(0, paths.back().rfind('/') + 1) + "libucp.so.0";
+	// It may leave handlers behind in libucs, so it is never unloaded.
+	return ask(ObjectHandle(may_load ? dlopen(beside.c_str(), RTLD_LAZY | RTLD_NODELETE)
+					 : nullptr));
+}
 
-	unsigned major = 0, minor = 0, patch = 0;
-	get_version(&major, &minor, &patch);
-	const std::string number = std::to_string(major) + "." + std::to_string(minor);
-	const adapter::UcxVersion *known = adapter::find_ucx_version(major, minor);
-	const bool whole = put && vm_munmap && set_handler && unset_handler && memtype_cache_ &&
-			   memtype_lookup_;
-	if (!known || !whole)
-		why_not = "UCX " + number +
-			  (known ? " lacks a function" : " is not a version that we have verified");
-	return whole ? known : nullptr;
+std::string Library::why_not(const std::optional<adapter::UcxVersion> &version) const
+{
+	if (!version)
+		return std::string("no libucp tells the version of ") + path_;
+	const std::string name =
+		"UCX " + std::to_string(version->major) + "." + std::to_string(version->minor);
+	if (!version->is_verified())
+		return name + " is not a version that we have verified";
+	return get && put && lookup && vm_munmap && memtype_cache_ && memtype_lookup_
+		       ? ""
+		       : name + " lacks a function";
+}
+
+bool Library::holds_libucp() const
+{
+	return symbol_in(open_if_loaded(path_), "ucp_get_version");
 }
 
 bool Library::knows_as_gpu_memory(Range range) const

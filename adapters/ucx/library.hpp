@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 #include <string>
 
 #include "abi.hpp"
@@ -11,12 +12,15 @@
 
 namespace vext::ucx {
 
+// What the code at this address would have reached without us. It aborts if there is nothing, as
+// the dynamic linker would have.
+void *real_function(const char *name, const void *caller);
+
 // Never freed, and it keeps its libucs loaded. A process usually has one, but Python packages bring
 // copies of their own under other names.
 class Library {
 public:
-	// The one that the code at this address uses. It aborts if there is none, as the dynamic
-	// linker would have.
+	// The one that the code at this address uses.
 	static const Library &find(const void *caller);
 
 	// The same, quickly while only one is known. Another has been found by the time that it has
@@ -35,14 +39,19 @@ public:
 		return newest ? *newest : find(caller);
 	}
 
-	// Null, with the reason, unless it is a version that we have verified.
-	const adapter::UcxVersion *version(const void *caller, std::string &why_not) const;
+	// Only libucp knows it. With may_load, one that lies beside libucs is loaded if need be.
+	// Nothing if there is none.
+	std::optional<adapter::UcxVersion> version(bool may_load) const;
+	// Why its caches cannot be kept true, or nothing.
+	std::string why_not(const std::optional<adapter::UcxVersion> &version) const;
+	// Whether libucp is in the same object, where its calls may bypass us.
+	bool holds_libucp() const;
 
 	// Makes every cache of this copy drop what it has of the range, as its own hooks do. It may
 	// be called with a cache's lock held.
 	void invalidate(Range range) const { vm_munmap(range.addr(), range.length()); }
 
-	// Whether the early layout's record of GPU allocations has this range.
+	// Whether UCX's record of GPU allocations has this range. Only before 1.16.
 	bool knows_as_gpu_memory(Range range) const;
 
 	Create *create = nullptr;
@@ -51,8 +60,6 @@ public:
 	Put *put = nullptr;
 	Lookup *lookup = nullptr;
 	void (*vm_munmap)(void *addr, size_t length) = nullptr;
-	Status (*set_handler)(int events, int priority, EventHandler *handler, void *arg) = nullptr;
-	void (*unset_handler)(int events, EventHandler *handler, void *arg) = nullptr;
 
 private:
 	static inline std::atomic<const Library *> newest_{nullptr};

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The functions of libucs that we stand in for, and the report at exit.
+// The functions of UCX that we stand in for.
 #include <dlfcn.h>
 
-#include <cinttypes>
-
-#include "adapters/common/objects.hpp"
 #include "adapters/common/run.hpp"
+#include "adapters/common/switches.hpp"
 #include "cache.hpp"
+#include "util/objects.hpp"
 #include "util/thread.hpp"
 
 using namespace vext;
@@ -14,39 +13,56 @@ using namespace vext::ucx;
 
 namespace {
 
-// The program itself, or a library that is preloaded before us, may have a UCX that takes our
-// place.
-[[gnu::constructor]] void check_that_we_come_first()
+[[gnu::constructor]] void leave_caches_off()
 {
-	adapter::options();
-	if (adapter::in_same_object(dlsym(RTLD_DEFAULT, "ucs_rcache_create"),
-				    reinterpret_cast<void *>(check_that_we_come_first)))
-		return;
-	for (const auto &[variable, value] : adapter::ucx_off_variables)
-		setenv(variable, value, 1);
-	adapter::go_without(turned_off,
-			    "another copy of its functions is loaded before our adapter");
+	adapter::set_again(adapter::ucx_switches());
+	// The program itself, or a library that is preloaded before us, may have a UCX that takes
+	// our place.
+	if (!in_same_object(dlsym(RTLD_DEFAULT, "ucs_rcache_create"),
+			    reinterpret_cast<void *>(leave_caches_off)) &&
+	    (adapter::options().strict || adapter::node_has_device()))
+		adapter::go_without(turned_off,
+				    "another copy of its functions is loaded before our adapter");
 }
 
-[[gnu::destructor]] void print_report()
+// UCX's tables of settings point to its parsers. If those of libucp or a transport lead here, so
+// will its calls of the cache.
+int parse(const char *parser, const void *caller, std::string_view off, const char *on,
+	  const char *text, void *value, const void *arg)
 {
-	const Process *process = PerProcess<Process>::peek();
-	if (!process || (!process->protected_any && !process->said_off))
-		return adapter::report_unused("UCX");
-	if (!adapter::options().stats || !process->protected_any)
-		return;
-	const Counts &counts = process->counts;
-	dprintf(STDERR_FILENO,
-		"vext: pid %d: UCX: %" PRIu64 " look-ups checked, %" PRIu64
-		" registrations, %" PRIu64 " not kept, %" PRIu64 " invalidated, %" PRIu64
-		" stale entries prevented\n",
-		getpid(), counts.checked.load(), counts.registered.load(), counts.used_once.load(),
-		counts.invalidated.load(), counts.prevented.load());
+	const NoCancel no_cancel;
+	const bool stays =
+		text != off || int_call([&] {
+			return !PerProcess<Process>::get().may_turn_on(Library::find(caller));
+		});
+	return reinterpret_cast<Parse *>(real_function(parser, caller))(stays ? text : on, value,
+									arg);
 }
 
 } // namespace
 
 extern "C" {
+
+int ucs_config_sscanf_ternary(const char *text, void *value, const void *arg)
+{
+	return parse(__func__, __builtin_return_address(0), adapter::no_unless_reached, "try", text,
+		     value, arg);
+}
+
+// UCX's default has "odp" between the two, which would open all memory to the peers.
+int ucs_config_sscanf_array(const char *text, void *value, const void *arg)
+{
+	return parse(__func__, __builtin_return_address(0), adapter::direct_unless_reached,
+		     "rcache,direct", text, value, arg);
+}
+
+Status ucp_ep_create(void *worker, const void *params, void **endpoint)
+{
+	if (Process *process = PerProcess<Process>::peek())
+		process->note_endpoint();
+	return reinterpret_cast<decltype(&ucp_ep_create)>(
+		real_function(__func__, __builtin_return_address(0)))(worker, params, endpoint);
+}
 
 Status ucs_rcache_create(const void *params, const char *name, void *stats, Rcache **created)
 {

@@ -10,7 +10,7 @@
 
 namespace vext::ucx {
 
-Result<std::shared_ptr<Watcher>> Watcher::create(Counts &counts)
+Result<std::shared_ptr<Watcher>> Watcher::create(adapter::Report &report)
 {
 	const auto *ops = static_cast<const vext_mmu_notify_ops *>(
 		ibv_get_ext_op(nullptr, VEXT_MMU_NOTIFY_OPS));
@@ -20,7 +20,7 @@ Result<std::shared_ptr<Watcher>> Watcher::create(Counts &counts)
 	vext_mmu_channel *channel = ops ? ops->create_channel(&attr) : nullptr;
 	if (!channel)
 		return last_error();
-	auto watcher = std::make_shared<Watcher>(*ops, channel, counts);
+	auto watcher = std::make_shared<Watcher>(*ops, channel, report);
 	if (channel->monitor != VEXT_MONITOR_NONE)
 		return watcher;
 	ibv_ext_set_error("no monitor is running; vext doctor says why");
@@ -30,7 +30,7 @@ Result<std::shared_ptr<Watcher>> Watcher::create(Counts &counts)
 Watcher::Record::~Record()
 {
 	if (kept_from_children)
-		ibv_dofork_range(range().addr(), range().length());
+		verbs().dofork_range(range.addr(), range.length());
 }
 
 uint64_t Watcher::drain()
@@ -43,10 +43,9 @@ uint64_t Watcher::drain()
 	const std::lock_guard guard(drain_lock_);
 	auto generation = drain_events(ops_, channel_, [this](const vext_mmu_event &event) {
 		Record &record = *reinterpret_cast<Record *>(static_cast<uintptr_t>(event.cookie));
-		counts_.invalidated++;
-		counts_.prevented += retire(record);
+		report_.count(adapter::Stack::ucx, adapter::invalidated);
 		// By address, so that it also reaches a region that this one has been merged into.
-		record.library->invalidate(record.range());
+		record.library->invalidate(record.range);
 	});
 	if (!generation)
 		std::abort(); // it fails only on bad arguments, and going on would be stale
@@ -61,23 +60,16 @@ Watcher::Record *Watcher::watch(const Library &library, Range range,
 	std::unique_ptr<Record> record(new (std::nothrow) Record);
 	if (!record)
 		return nullptr;
-	record->set_range(range);
+	record->range = range;
 	record->library = &library;
 	// UCX turns fork tracking on, so its pin will split the mapping. The module would report
 	// that as a change, each time anew. So we have libibverbs split it before the watch begins.
 	record->kept_from_children = channel_->monitor == VEXT_MONITOR_UMMUNOTIFY &&
 				     fork_tracking_is_on() &&
-				     !ibv_dontfork_range(range.addr(), range.length());
+				     !verbs().dontfork_range(range.addr(), range.length());
 	record->watch = ops_.watch(channel_, range.addr(), range.length(),
 				   reinterpret_cast<uintptr_t>(record.get()), &refusal);
-	if (!record->watch)
-		return nullptr;
-	if (adapter::options().stats) {
-		const std::lock_guard guard(tree_lock_);
-		tree_.insert(*record);
-		record->in_tree = true;
-	}
-	return record.release();
+	return record->watch ? record.release() : nullptr;
 }
 
 void Watcher::seal(Record &record, bool pinned)
@@ -91,21 +83,13 @@ void Watcher::seal(Record &record, bool pinned)
 			if (done[i])
 				ops_.seal(channel_, done[i]->watch);
 			if (done[i] && std::exchange(done[i]->kept_from_children, false))
-				for_children[i] = done[i]->range();
+				for_children[i] = done[i]->range;
 		}
 	}
 	// libibverbs counts, so this changes only pages that UCX has not pinned after all.
 	for (const Range range : for_children)
 		if (!range.empty())
-			ibv_dofork_range(range.addr(), range.length());
-}
-
-bool Watcher::retire(Record &record)
-{
-	const std::lock_guard guard(tree_lock_);
-	if (record.in_tree)
-		tree_.erase(record);
-	return std::exchange(record.in_tree, false);
+			verbs().dofork_range(range.addr(), range.length());
 }
 
 void Watcher::unwatch(Record &record)
@@ -122,15 +106,6 @@ void Watcher::unwatch(Record &record)
 	if (awaiting_pin_ == &record)
 		awaiting_pin_ = nullptr;
 	ops_.unwatch(channel_, record.watch);
-}
-
-void Watcher::seen_by_ucx(Range range)
-{
-	const std::lock_guard guard(tree_lock_);
-	while (IntervalNode *node = tree_.any_overlapping(range)) {
-		tree_.erase(*node);
-		static_cast<Record *>(node)->in_tree = false;
-	}
 }
 
 } // namespace vext::ucx

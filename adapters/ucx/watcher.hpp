@@ -7,33 +7,28 @@
 
 #include <infiniband/vext_mmu_notify.h>
 
+#include "adapters/common/report.hpp"
 #include "library.hpp"
-#include "util/interval_tree.hpp"
 
 namespace vext::ucx {
-
-// What --stats prints. Look-ups are counted only then, as every thread would write to that.
-struct Counts {
-	std::atomic<uint64_t> checked{0}, registered{0}, used_once{0}, invalidated{0}, prevented{0};
-};
 
 class Watcher {
 public:
 	// The watch on one region, which it may outlive.
-	struct Record : IntervalNode {
+	struct Record {
 		~Record();
 
+		Range range;
 		const Library *library = nullptr;
 		vext_mmu_watch *watch = nullptr;
 		Record *next_retired = nullptr;
 		bool kept_from_children = false;
-		bool in_tree = false; // UCX has the region, and its own hooks have seen no change
 	};
 
 	// A failure leaves its reason for ibv_ext_last_error().
-	static Result<std::shared_ptr<Watcher>> create(Counts &counts);
-	Watcher(const vext_mmu_notify_ops &ops, vext_mmu_channel *channel, Counts &counts)
-		: ops_(ops), channel_(channel), counts_(counts)
+	static Result<std::shared_ptr<Watcher>> create(adapter::Report &report);
+	Watcher(const vext_mmu_notify_ops &ops, vext_mmu_channel *channel, adapter::Report &report)
+		: ops_(ops), channel_(channel), report_(report)
 	{
 	}
 	~Watcher() { ops_.destroy_channel(channel_); }
@@ -67,29 +62,20 @@ public:
 	// place need not be reported. pinned is false if UCX only pins it later, inside another
 	// cache.
 	void seal(Record &record, bool pinned);
-	// Says that UCX no longer has the region. Its watch goes on until unwatch(). True if it
-	// was still in the tree.
-	bool retire(Record &record);
 	void unwatch(Record &record);
-
-	// Says that UCX's own hooks have seen this range change. It is only for the statistics.
-	void seen_by_ucx(Range range);
 
 private:
 	uint64_t drain();
 
 	const vext_mmu_notify_ops &ops_;
 	vext_mmu_channel *const channel_;
-	Counts &counts_;
+	adapter::Report &report_;
 	std::atomic<uint64_t> told_{0};
 
 	// Held from reading an event until UCX has been told, and to free a record. It may be taken
 	// with a cache's lock held, as telling UCX only ever tries that one.
 	std::mutex drain_lock_;
 	Record *awaiting_pin_ = nullptr;
-	// UCX's hooks come here from inside munmap, so nothing is allocated under this one.
-	std::mutex tree_lock_;
-	IntervalTree tree_;
 };
 
 } // namespace vext::ucx

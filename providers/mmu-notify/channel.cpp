@@ -276,6 +276,8 @@ int Channel::unwatch(Watch *watch)
 Result<ibv_mr *> Channel::reg_mr(ibv_pd *pd, Range range, unsigned access, uint64_t cookie,
 				 vext_mmu_refusal &refusal)
 {
+	if (!verbs().reg_mr_iova2)
+		return Error{EOPNOTSUPP};
 	struct Request {
 		ibv_pd *pd;
 		Range range;
@@ -287,11 +289,12 @@ Result<ibv_mr *> Channel::reg_mr(ibv_pd *pd, Range range, unsigned access, uint6
 		[](void *arg, void **pin) {
 			const auto &asked = *static_cast<const Request *>(arg);
 			errno = 0;
-			*pin = ibv_reg_mr_iova2(asked.pd, asked.range.addr(), asked.range.length(),
-						asked.range.start, asked.access);
+			*pin = verbs().reg_mr_iova2(asked.pd, asked.range.addr(),
+						    asked.range.length(), asked.range.start,
+						    asked.access);
 			return *pin ? 0 : last_error().code;
 		},
-		[](void *, void *pin) { ibv_dereg_mr(static_cast<ibv_mr *>(pin)); }, &request};
+		[](void *, void *pin) { verbs().dereg_mr(static_cast<ibv_mr *>(pin)); }, &request};
 
 	void *pin = nullptr;
 	auto watched = watch(range, cookie, &pinner, &pin, refusal);
@@ -303,7 +306,7 @@ Result<ibv_mr *> Channel::reg_mr(ibv_pd *pd, Range range, unsigned access, uint6
 		registrations_.emplace(mr, *watched);
 	} catch (const std::bad_alloc &) {
 		unwatch(*watched);
-		ibv_dereg_mr(mr);
+		verbs().dereg_mr(mr);
 		throw;
 	}
 	return mr;
@@ -317,7 +320,7 @@ int Channel::dereg_mr(ibv_mr *mr)
 	guard.unlock();
 	if (!entry)
 		return EINVAL;
-	if (const int error = ibv_dereg_mr(mr)) {
+	if (const int error = verbs().dereg_mr(mr)) {
 		guard.lock();
 		registrations_.insert(std::move(entry));
 		return error;

@@ -66,7 +66,7 @@ Cache::~Cache()
 bool Cache::attach(const std::shared_ptr<Reaper> &reaper)
 {
 	ibv_context *context = pds_.first().device;
-	const char *device = context ? ibv_get_device_name(context->device) : nullptr;
+	const char *device = context ? context->device->name : nullptr;
 	Result<StatBell> &bell = reaper->stat_bell();
 	auto publisher = bell ? Publisher::create(name_.data(), device, *bell) : bell.error();
 	if (publisher)

@@ -94,6 +94,9 @@ vext_mr_cache *open(ibv_pd *pd, const vext_mr_cache_attr *attr)
 		auto options = check_options(pd, attr);
 		if (!options)
 			return options.error();
+		// Under no lock of ours, as it takes the dynamic linker's.
+		if (options->on_device() && !verbs().reg_mr_iova2)
+			return explain({EOPNOTSUPP}, "libibverbs is too old");
 		if (const int error = hook_fork())
 			return explain({error}, "cannot prepare for fork");
 		return PerProcess<Registry>::get().open(*options);

@@ -2,6 +2,7 @@
 // The extension's table: it checks the arguments, and leaves the rest to the channel.
 #include "channel.hpp"
 #include "util/explain.hpp"
+#include "util/verbs.hpp"
 
 namespace vext::notices {
 namespace {
@@ -29,9 +30,9 @@ Result<PortName> port_of_context(ibv_context *device, uint8_t number)
 {
 	if (!device)
 		return explain({EINVAL}, "the context is NULL");
-	const PortName port{ibv_get_device_name(device->device), number};
+	const PortName port{device->device->name, number};
 	ibv_port_attr attr{};
-	if (const int error = ibv_query_port(device, number, &attr))
+	if (const int error = verbs().query_port(device, number, &attr))
 		return explain({error}, ("cannot query " + port.text()).c_str());
 	if (device->device->transport_type != IBV_TRANSPORT_IB ||
 	    attr.link_layer == IBV_LINK_LAYER_ETHERNET)

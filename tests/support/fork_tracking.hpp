@@ -8,6 +8,10 @@
 #include "harness.hpp"
 #include "util/fork_tracking.hpp"
 
+// libibverbs declares them in no installed header.
+extern "C" int ibv_dontfork_range(void *base, size_t size);
+extern "C" int ibv_dofork_range(void *base, size_t size);
+
 namespace test {
 
 inline bool a_child_can_read(const char *addr)

@@ -14,6 +14,7 @@ endif()
 add_executable(vext
   executable.cpp files.cpp
   json.cpp
+  libibverbs.cpp
   main.cpp
   pinner/io_uring.cpp
   pinner/pinner.cpp
@@ -25,6 +26,7 @@ add_executable(vext
   doctor/counter.cpp
   doctor/doctor.cpp
   doctor/library_probe.cpp
+  doctor/linked.cpp
   doctor/monitors.cpp
   doctor/notices.cpp
   doctor/process.cpp
@@ -35,7 +37,10 @@ add_executable(vext
   stat/sampler.cpp
   stat/stat.cpp
   notices.cpp
-  run.cpp
+  run/run.cpp
+  run/env.cpp
+  run/environment.cpp
+  run/launchers.cpp
   seccomp.cpp
   selftest/benchmark.cpp
   selftest/coverage.cpp
@@ -57,7 +62,9 @@ set_source_files_properties(seccomp.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_C
 target_compile_definitions(vext PRIVATE VEXT_VERSION="${PROJECT_VERSION}")
 target_include_directories(vext PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(vext SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${NLOHMANN_JSON_INCLUDE_DIR})
-target_link_libraries(vext PRIVATE ibverbs-ext vext-matrix vext-pins ${CMAKE_DL_LIBS})
+target_link_libraries(vext PRIVATE ibverbs-ext vext-matrix vext-pins vext-verbs ${CMAKE_DL_LIBS})
+target_link_options(vext PRIVATE LINKER:--as-needed)
+vext_own_cxx_library(vext)
 # Optimising the parser and the JSON library with their checks would take minutes.
 if(VEXT_SANITIZE)
   target_compile_options(vext PRIVATE -O0)
@@ -66,7 +73,8 @@ endif()
 if(VEXT_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_compile_options(vext PRIVATE -Wno-tsan)
 endif()
-add_dependencies(vext vext-cuda-memory vext-mmu-notify vext-mr-cache vext-preload vext-sa-notice)
+add_dependencies(vext vext-cuda-memory vext-mmu-notify vext-mr-cache vext-preload vext-sa-notice
+  vext-ucx-preload)
 
 # Distributions forbid a run path to a folder that the dynamic linker searches anyway.
 if(NOT CMAKE_INSTALL_FULL_LIBDIR IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)

@@ -15,20 +15,6 @@
 namespace vext::tool {
 namespace {
 
-std::string find_in_path(const std::string &name)
-{
-	if (name.find('/') != std::string::npos)
-		return name;
-	const char *variable = std::getenv("PATH");
-	for (std::string_view folders = variable ? variable : "/bin:/usr/bin"; !folders.empty();) {
-		const std::string folder(take_field(folders, ':'));
-		std::string path = (folder.empty() ? "." : folder) + "/" + name;
-		if (!access(path.c_str(), X_OK))
-			return path;
-	}
-	return {};
-}
-
 bool gains_privileges(const std::string &path, const struct stat &status)
 {
 	return (status.st_mode & S_ISUID && status.st_uid != getuid()) ||
@@ -63,6 +49,21 @@ bool is_static(const Fd &file)
 }
 
 } // namespace
+
+std::string find_in_path(const std::string &name)
+{
+	if (name.find('/') != std::string::npos)
+		return name;
+	const char *variable = std::getenv("PATH");
+	for (std::string_view folders = variable ? variable : "/bin:/usr/bin"; !folders.empty();) {
+		const std::string folder(take_field(folders, ':'));
+		std::string path = (folder.empty() ? "." : folder) + "/" + name;
+		if (struct stat status{}; !stat(path.c_str(), &status) && S_ISREG(status.st_mode) &&
+					  !access(path.c_str(), X_OK))
+			return path;
+	}
+	return {};
+}
 
 const char *why_no_preload(const std::string &name)
 {

@@ -9,4 +9,7 @@ namespace vext::tool {
 // not, or if that cannot be told.
 const char *why_no_preload(const std::string &name);
 
+// The file that execvp would run, or "".
+std::string find_in_path(const std::string &name);
+
 } // namespace vext::tool

@@ -2,8 +2,6 @@
 // The functions of libfabric that we stand in for.
 #include <strings.h>
 
-#include <cstring>
-
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
@@ -39,7 +37,8 @@ int initialising(const void *real)
 auto opening(const fi_fabric_attr *attr)
 {
 	return [providers = attr && attr->prov_name ? attr->prov_name : ""](const void *real) {
-		return before_fabric(real, providers) ? 0 : FI_EOPNOTSUPP;
+		before_fabric(real, providers);
+		return 0;
 	};
 }
 
@@ -99,17 +98,8 @@ int fi_open(uint32_t version, const char *name, void *attr, size_t attr_length, 
 extern "C" int fi_param_get(void *provider, const char *name, void *value)
 {
 	const void *caller = __builtin_return_address(0);
-	const bool is_count =
-		!provider && name && value && !std::strcmp(name, "mr_cache_max_count");
-	bool may_read = !is_count;
 	const auto ask = [&](const void *real) {
-		may_read = may_read || may_read_count(real, caller);
-		return 0;
+		return !name || may_read(name, real, caller) ? 0 : FI_ENODATA;
 	};
-	const int result =
-		forward("fi_param_get", "FABRIC_1.0", caller, ask, provider, name, value);
-	if (may_read)
-		return result;
-	*static_cast<size_t *>(value) = 0;
-	return 0;
+	return forward("fi_param_get", "FABRIC_1.0", caller, ask, provider, name, value);
 }

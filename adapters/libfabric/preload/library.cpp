@@ -3,12 +3,10 @@
 
 #include <dlfcn.h>
 
-#include "adapters/common/objects.hpp"
+#include "util/objects.hpp"
 
 namespace vext::fabric {
 namespace {
-
-using adapter::in_same_object;
 
 bool is_ours(const void *address)
 {
@@ -25,7 +23,7 @@ void *find_in(void *scope, const char *name, const char *version)
 
 void *find_if_loaded(const char *path, const char *name, const char *version)
 {
-	const auto loaded = adapter::open_if_loaded(path);
+	const auto loaded = open_if_loaded(path);
 	return loaded ? find_in(loaded.get(), name, version) : nullptr;
 }
 
@@ -60,12 +58,6 @@ void *find_real(const char *name, const char *version, const void *caller)
 void *find_beside(const void *address, const char *name, const char *version)
 {
 	return find_if_loaded(path_of(address), name, version);
-}
-
-const char *path_of(const void *address)
-{
-	Dl_info object{};
-	return dladdr(address, &object) ? object.dli_fname : "";
 }
 
 bool in_libfabric_so_1(const void *address)

@@ -13,9 +13,6 @@ void *find_real(const char *name, const char *version, const void *caller);
 // is none.
 void *find_beside(const void *address, const char *name, const char *version);
 
-// The path of the shared object that holds this address, or "".
-const char *path_of(const void *address);
-
 // Whether the address lies in the copy that libvext-libfabric would be linked with.
 bool in_libfabric_so_1(const void *address);
 

@@ -3,9 +3,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
-#include "adapters/common/libfabric_versions.hpp"
 #include "util/text.hpp"
 
 namespace vext::fabric {
@@ -18,24 +16,18 @@ constexpr auto without_cache = std::to_array<std::string_view>(
 
 } // namespace
 
-ProviderCache cache_of(std::string_view name)
+ProviderCache cache_of(std::string_view name, adapter::LibfabricVersion version)
 {
 	const auto is_named = [&](std::string_view known) { return same_word(name, known); };
-	if (is_named("verbs"))
+	if (is_named("verbs") || is_named("efa") || is_named("cxi"))
 		return ProviderCache::verified;
+	// It caches on top of other providers' caches.
+	if (is_named("lnx") && version < adapter::LibfabricVersion{2, 2})
+		return ProviderCache::unknown;
 	if (std::ranges::any_of(without_cache, is_named))
 		return ProviderCache::none;
-	return std::ranges::any_of(adapter::provider_switches, is_named,
-				   &adapter::ProviderSwitch::provider)
-		       ? ProviderCache::own_switch
-		       : ProviderCache::unknown;
-}
-
-bool turn_off_own_caches()
-{
-	return std::ranges::all_of(adapter::provider_switches, [](const auto &each) {
-		return !setenv(each.variable, each.off, 1);
-	});
+	return is_named("opx") || is_named("psm3") ? ProviderCache::own_switch
+						   : ProviderCache::unknown;
 }
 
 } // namespace vext::fabric

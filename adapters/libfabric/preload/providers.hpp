@@ -4,11 +4,13 @@
 
 #include <string_view>
 
+#include "adapters/common/libfabric_versions.hpp"
+
 namespace vext::fabric {
 
 enum class ProviderCache {
 	none,
-	// It is libfabric's common cache, and we have tested it with our monitor.
+	// It is libfabric's common cache, used in a way that our monitor keeps true.
 	verified,
 	// It is turned off by a variable of the provider's own.
 	own_switch,
@@ -17,10 +19,6 @@ enum class ProviderCache {
 };
 
 // name is one layer, such as "verbs" or "ofi_rxm".
-ProviderCache cache_of(std::string_view name);
-
-// Sets the variables of every provider that has its own switch. Some are read as libfabric
-// initialises, when nobody knows yet which provider will be used. False if one cannot be set.
-bool turn_off_own_caches();
+ProviderCache cache_of(std::string_view name, adapter::LibfabricVersion version);
 
 } // namespace vext::fabric

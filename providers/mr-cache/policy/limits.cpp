@@ -14,6 +14,7 @@
 #include "util/file.hpp"
 #include "util/range.hpp"
 #include "util/text.hpp"
+#include "util/verbs.hpp"
 
 namespace vext::cache {
 namespace {
@@ -88,7 +89,7 @@ uint64_t default_bytes(uint64_t ranks)
 uint64_t default_regions(ibv_context *device, uint64_t ranks)
 {
 	ibv_device_attr attr{};
-	if (!device || ibv_query_device(device, &attr) || attr.max_mr <= 0)
+	if (!device || verbs().query_device(device, &attr) || attr.max_mr <= 0)
 		return default_max_regions / ranks;
 	return std::min(default_max_regions, static_cast<uint64_t>(attr.max_mr) / 2) / ranks;
 }

@@ -8,6 +8,7 @@
 
 #include "util/kept_fd.hpp"
 #include "util/slab.hpp"
+#include "util/verbs.hpp"
 
 namespace vext::cache {
 
@@ -24,7 +25,7 @@ struct Pd : boost::intrusive::list_base_hook<> {
 	size_t max_mr_size() const
 	{
 		ibv_device_attr attr{};
-		if (!device || !device->device || ibv_query_device(device, &attr) ||
+		if (!device || !device->device || verbs().query_device(device, &attr) ||
 		    !attr.max_mr_size)
 			return SIZE_MAX;
 		return static_cast<size_t>(std::min<uint64_t>(attr.max_mr_size, SIZE_MAX));

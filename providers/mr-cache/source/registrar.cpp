@@ -34,18 +34,16 @@ Result<vext_mr> Registrar::reg(const Pd &pd, Range range, uint32_t access, const
 		const vext_mr_dmabuf_request request{sizeof(request), access,	   dmabuf->offset,
 						     made.length,     range.start, dmabuf->fd};
 		made.mr = callbacks_.reg_dmabuf(callbacks_.arg, pd.pd, &request, &made.context);
-	} else if (dmabuf) {
-#ifdef LACKS_IBV_REG_DMABUF_MR
+	} else if (dmabuf && !verbs().reg_dmabuf_mr) {
 		errno = EOPNOTSUPP;
-#else
-		made.mr = ibv_reg_dmabuf_mr(pd.pd, dmabuf->offset, made.length, range.start,
-					    dmabuf->fd, static_cast<int>(access));
-#endif
+	} else if (dmabuf) {
+		made.mr = verbs().reg_dmabuf_mr(pd.pd, dmabuf->offset, made.length, range.start,
+						dmabuf->fd, static_cast<int>(access));
 	} else if (callbacks_.reg) {
 		const vext_mr_request request{sizeof(request), access, made.addr, made.length};
 		made.mr = callbacks_.reg(callbacks_.arg, pd.pd, &request, &made.context);
 	} else {
-		made.mr = ibv_reg_mr_iova2(pd.pd, made.addr, made.length, range.start, access);
+		made.mr = verbs().reg_mr_iova2(pd.pd, made.addr, made.length, range.start, access);
 	}
 	registering--;
 	if (!made.mr)
@@ -67,7 +65,7 @@ int Registrar::dereg(const Pd &pd, const vext_mr &mr) noexcept
 	}
 	errno = 0;
 	const int result = callbacks_.dereg ? callbacks_.dereg(callbacks_.arg, mr.mr, mr.context)
-					    : ibv_dereg_mr(mr.mr);
+					    : verbs().dereg_mr(mr.mr);
 	if (!result) {
 		pinned_bytes_ -= bytes_of(mr);
 		return 0;

@@ -105,9 +105,9 @@ bool examine_monitors(const vext_mmu_notify_ops &notify, Examination &result)
 	return !fatal;
 }
 
-Examination examine()
+Examination examine(const std::string &program)
 {
-	const Stacks stacks;
+	const Stacks stacks(program);
 	const Gpus gpus;
 	const Devices devices;
 	Examination result;
@@ -191,20 +191,26 @@ class Doctor final : public Command {
 
 	void declare(Syntax &syntax) override
 	{
+		syntax.rest(words_);
 		syntax.footer(
+			"With \"-- PROGRAM\" it reports on the UCX and libfabric which that would load, and does\n"
+			"not run it.\n"
+			"\n"
 			"Run it as the program is run: as its user, with its variables, in its container.\n"
 			"It changes nothing.\n"
 			"\n"
 			"Exit status: 0 if there are at most notes and warnings; 1 if there is a problem;\n"
-			"2 for bad usage.");
+			"2 for bad usage; 3 if the program is not found.");
 	}
 
 	int run(bool json) override
 	{
-		const Examination result = examine();
+		const Examination result = examine(words_.empty() ? "" : words_.front());
 		(json ? show_json : show_text)(result);
 		return result.healthy() ? exit_ok : exit_problem;
 	}
+
+	std::vector<std::string> words_;
 };
 
 const Listed<Doctor> listed;

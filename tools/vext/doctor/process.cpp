@@ -22,13 +22,26 @@ namespace {
 
 using Level = Finding::Level;
 
-constexpr auto variables = std::to_array<std::string_view>(
-	{"VEXT_MONITOR", "VEXT_BPF", "VEXT_IGNORE_HMM", "VEXT_MR_CACHE_MAX_BYTES",
-	 "VEXT_MR_CACHE_MAX_REGIONS", "VEXT_MR_CACHE_MAX_IDLE", "VEXT_MR_CACHE_ADMISSION",
-	 "VEXT_MR_CACHE_SOURCES", "VEXT_MR_CACHE_MAX_DEVICE_IDLE_BYTES", "VEXT_LOCAL_RANKS",
-	 "VEXT_LOG", "VEXT_NOTICE_SOCKET", "VEXT_LIBFABRIC_MAX_WATCHES",
-	 "VEXT_PRELOAD_CACHE_REMOTE", "VEXT_PRELOAD_PID", "VEXT_PRELOAD_STATS",
-	 "VEXT_PRELOAD_STRICT", "VEXT_UCX_ORDERED_UNMAPS", "IBV_EXT_PATH"});
+constexpr auto variables = std::to_array<std::string_view>({"VEXT_MONITOR",
+							    "VEXT_BPF",
+							    "VEXT_IGNORE_HMM",
+							    "VEXT_MR_CACHE_MAX_BYTES",
+							    "VEXT_MR_CACHE_MAX_REGIONS",
+							    "VEXT_MR_CACHE_MAX_IDLE",
+							    "VEXT_MR_CACHE_ADMISSION",
+							    "VEXT_MR_CACHE_SOURCES",
+							    "VEXT_MR_CACHE_MAX_DEVICE_IDLE_BYTES",
+							    "VEXT_LOCAL_RANKS",
+							    "VEXT_LOG",
+							    "VEXT_NOTICE_SOCKET",
+							    "VEXT_LIBFABRIC_MAX_WATCHES",
+							    "VEXT_PRELOAD_CACHE_REMOTE",
+							    "VEXT_PRELOAD_LIBFABRIC",
+							    "VEXT_PRELOAD_STATS",
+							    "VEXT_PRELOAD_STATS_FILE",
+							    "VEXT_PRELOAD_STRICT",
+							    "VEXT_UCX_ORDERED_UNMAPS",
+							    "IBV_EXT_PATH"});
 
 // The capability counts only in the first user namespace, which maps every uid.
 bool exempt_from_memlock()

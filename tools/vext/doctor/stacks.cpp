@@ -5,6 +5,8 @@
 
 #include "adapters/common/libfabric_versions.hpp"
 #include "adapters/common/ucx_versions.hpp"
+#include "linked.hpp"
+#include "tools/vext/executable.hpp"
 
 namespace vext::tool {
 namespace {
@@ -17,7 +19,7 @@ struct Stack {
 	std::string name;
 	const char *soname;
 	const char *protection;
-	std::vector<std::string> verified;
+	bool (*is_verified)(LibraryVersion);
 };
 
 std::string dotted(const auto &version)
@@ -25,12 +27,13 @@ std::string dotted(const auto &version)
 	return std::to_string(version.major) + "." + std::to_string(version.minor);
 }
 
-std::vector<std::string> all_dotted(const auto &versions)
+std::vector<std::string> verified_versions(const Stack &stack)
 {
 	std::vector<std::string> result;
-	result.reserve(versions.size());
-	for (const auto &version : versions)
-		result.push_back(dotted(version));
+	for (unsigned major = 1; major < 10; major++)
+		for (unsigned minor = 0; minor < 100; minor++)
+			if (stack.is_verified({major, minor}))
+				result.push_back(dotted(LibraryVersion{major, minor}));
 	return result;
 }
 
@@ -65,16 +68,14 @@ Finding describe(const Stack &stack, const ProbedLibrary &library, bool monitor_
 	Finding finding{stack.check, Level::note, "",
 			stack.name + " " + version + " at " + library.text + ": vext run --" +
 				stack.check + " "};
-	finding.facts = {
-		{"path", library.text},
-		{"version", version},
-		{"verified_versions", Json::Array(stack.verified.begin(), stack.verified.end())}};
-	if (std::find(stack.verified.begin(), stack.verified.end(), version) ==
-	    stack.verified.end()) {
+	const std::vector<std::string> verified = verified_versions(stack);
+	finding.facts = {{"path", library.text},
+			 {"version", version},
+			 {"verified_versions", Json::Array(verified.begin(), verified.end())}};
+	if (!stack.is_verified(library.version)) {
 		finding.cause = "unverified";
-		finding.summary += "turns its cache off, as we have verified only ";
-		for (const std::string &known : stack.verified)
-			finding.summary += (known == stack.verified.front() ? "" : ", ") + known;
+		finding.summary += "turns its cache off, as we have verified only " +
+				   verified.front() + " to " + verified.back();
 	} else if (!monitor_runs) {
 		finding.cause = "no-monitor";
 		finding.summary += "turns its cache off, as no monitor runs";
@@ -86,21 +87,45 @@ Finding describe(const Stack &stack, const ProbedLibrary &library, bool monitor_
 	return finding;
 }
 
+ProbedLibrary probe(const std::string &program, const char *soname, const char *function,
+		    LibraryVersion (*call)(void *))
+{
+	const std::string library = program.empty() ? soname : library_of(program, soname);
+	return library.empty() ? ProbedLibrary{Outcome::absent}
+			       : probe_library(library.c_str(), function, call);
+}
+
 } // namespace
 
-Stacks::Stacks()
-	: ucx_(probe_library(ucx_soname, "ucp_get_version", call_ucp_get_version)),
-	  libfabric_(probe_library(libfabric_soname, "fi_version", call_fi_version))
+Stacks::Stacks(const std::string &program)
 {
+	if (const char *why = program.empty() ? nullptr : why_no_preload(program)) {
+		out_of_reach_ = why;
+		return;
+	}
+	ucx_ = probe(program, ucx_soname, "ucp_get_version", call_ucp_get_version);
+	libfabric_ = probe(program, libfabric_soname, "fi_version", call_fi_version);
 }
 
 std::vector<Finding> Stacks::check(bool monitor_runs) const
 {
-	const Stack ucx{"ucx", "UCX", ucx_soname, "keeps its cache true",
-			all_dotted(adapter::ucx_versions)};
+	if (!out_of_reach_.empty()) {
+		const std::string summary =
+			"vext run turns its cache off: nothing can be preloaded into the program, as " +
+			out_of_reach_;
+		return {{"ucx", Level::note, "out-of-reach", summary},
+			{"libfabric", Level::note, "out-of-reach", summary}};
+	}
+	const Stack ucx{
+		"ucx", "UCX", ucx_soname, "keeps its cache true", [](LibraryVersion version) {
+			return adapter::UcxVersion{version.major, version.minor}.is_verified();
+		}};
 	const Stack libfabric{"libfabric", "libfabric", libfabric_soname,
-			      "keeps the cache of its built-in verbs provider true",
-			      all_dotted(adapter::libfabric_versions)};
+			      "keeps the cache of its built-in verbs, efa and cxi providers true",
+			      [](LibraryVersion version) {
+				      return adapter::LibfabricVersion{version.major, version.minor}
+					      .is_verified();
+			      }};
 	return {describe(ucx, ucx_, monitor_runs), describe(libfabric, libfabric_, monitor_runs)};
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The UCX and the libfabric that the dynamic linker finds, and what `vext run` can do for each.
+// The UCX and the libfabric that a program would load, and what `vext run` can do for each.
 #pragma once
 
 #include "finding.hpp"
@@ -9,13 +9,15 @@ namespace vext::tool {
 
 class Stacks {
 public:
-	// Make it before the process has other threads.
-	Stacks();
+	// Make it before the process has other threads. With no program, it asks about those that
+	// the dynamic linker finds for any.
+	explicit Stacks(const std::string &program);
 
 	std::vector<Finding> check(bool monitor_runs) const;
 
 private:
-	ProbedLibrary ucx_, libfabric_;
+	std::string out_of_reach_; // why no adapter gets into the program, if so
+	ProbedLibrary ucx_{}, libfabric_{};
 };
 
 } // namespace vext::tool

@@ -178,6 +178,39 @@ const StateWords &words(const Sample &sample)
 	return states.at(static_cast<size_t>(sample.state));
 }
 
+std::string version_of(const adapter::StackFigures &figures)
+{
+	return std::to_string(figures.major) + "." + std::to_string(figures.minor);
+}
+
+const char *state_of(const adapter::StackFigures &figures)
+{
+	return figures.state == adapter::StackFigures::on ? "on" : "off";
+}
+
+// With the keys of --stats-file.
+Json::Object adapters_json(const std::vector<AdapterSample> &adapters)
+{
+	Json::Object all;
+	for (const auto &[names, figures] : adapters) {
+		Json::Object one{{"cache", state_of(figures)}, {"version", version_of(figures)}};
+		for (size_t i = 0; i < figures.counts.size(); i++)
+			one.emplace_back(names.figures[i], figures.counts[i]);
+		all.emplace_back(names.key, std::move(one));
+	}
+	return all;
+}
+
+void print_adapter(const AdapterSample &sample)
+{
+	const auto &counts = sample.figures.counts;
+	std::printf("%s %s, cache %s: %" PRIu64 " look-ups checked, %" PRIu64
+		    " registrations, %" PRIu64 " not kept, %" PRIu64 " invalidated\n",
+		    sample.names.title, version_of(sample.figures).c_str(),
+		    state_of(sample.figures), counts[adapter::checked], counts[adapter::registered],
+		    counts[adapter::not_kept], counts[adapter::invalidated]);
+}
+
 } // namespace
 
 StatReport::StatReport(const Process &process, bool json) : process_(process), json_(json)
@@ -187,7 +220,8 @@ StatReport::StatReport(const Process &process, bool json) : process_(process), j
 		names_ = *ops;
 }
 
-void StatReport::print(const std::vector<Sample> &samples)
+void StatReport::print(const std::vector<Sample> &samples,
+		       const std::vector<AdapterSample> &adapters)
 {
 	std::vector<Row> rows;
 	std::map<Key, Known> open;
@@ -206,12 +240,14 @@ void StatReport::print(const std::vector<Sample> &samples)
 		closed.push_back(key.second);
 
 	if (json_)
-		print_as_json(rows);
-	else
+		return print_as_json(rows, adapters);
+	if (adapters.empty() || !rows.empty() || !closed.empty())
 		print_as_text(rows, closed);
+	std::ranges::for_each(adapters, print_adapter);
 }
 
-void StatReport::print_as_json(const std::vector<Row> &rows) const
+void StatReport::print_as_json(const std::vector<Row> &rows,
+			       const std::vector<AdapterSample> &adapters) const
 {
 	Json::Array caches;
 	for (const auto &[sample, change, first_answer] : rows) {
@@ -253,7 +289,8 @@ void StatReport::print_as_json(const std::vector<Row> &rows) const
 	print_json({{"pid", process_.pid()},
 		    {"command", process_.command()},
 		    {"time", now.count()},
-		    {"caches", caches}});
+		    {"caches", caches},
+		    {"adapters", adapters_json(adapters)}});
 }
 
 void StatReport::print_as_text(const std::vector<Row> &rows, const std::vector<uint64_t> &closed)

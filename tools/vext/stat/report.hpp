@@ -11,7 +11,7 @@ namespace vext::tool {
 class StatReport {
 public:
 	StatReport(const Process &process, bool json);
-	void print(const std::vector<Sample> &samples);
+	void print(const std::vector<Sample> &samples, const std::vector<AdapterSample> &adapters);
 
 private:
 	using Key = std::pair<uint64_t, uint64_t>;
@@ -25,7 +25,8 @@ private:
 		bool first_answer;
 	};
 
-	void print_as_json(const std::vector<Row> &rows) const;
+	void print_as_json(const std::vector<Row> &rows,
+			   const std::vector<AdapterSample> &adapters) const;
 	void print_as_text(const std::vector<Row> &rows, const std::vector<uint64_t> &closed);
 
 	const Process &process_;

@@ -239,4 +239,26 @@ std::vector<Sample> sample_caches(Process &process, std::chrono::nanoseconds pat
 	return samples;
 }
 
+std::vector<AdapterSample> sample_adapters(Process &process)
+{
+	std::vector<AdapterSample> samples;
+	for (const std::string &descriptor : process.find_descriptors(
+		     std::string("/memfd:") + adapter::figures_file + " (deleted)")) {
+		const Fd file = open_if(process, descriptor, O_RDONLY, [](Identity memfd) {
+			return memfd.file_system == FileSystems::get().memfds &&
+			       S_ISREG(memfd.mode);
+		});
+		// With room for more, to tell a file of another release.
+		std::array<adapter::Figures, 2> read{};
+		if (pread(file.get(), read.data(), sizeof(read), 0) != sizeof(read[0]))
+			continue;
+		for (const auto stack : {adapter::Stack::ucx, adapter::Stack::libfabric})
+			if (const auto i = static_cast<size_t>(stack);
+			    read[0][i].state != adapter::StackFigures::unused)
+				samples.push_back({adapter::stack_names[i], read[0][i]});
+		break;
+	}
+	return samples;
+}
+
 } // namespace vext::tool

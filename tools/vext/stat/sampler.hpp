@@ -6,6 +6,7 @@
 
 #include <infiniband/vext_mr_cache.h>
 
+#include "adapters/common/figures.hpp"
 #include "process.hpp"
 
 namespace vext::tool {
@@ -42,5 +43,13 @@ struct Sample {
 
 // One for each cache that the process has opened and not closed, oldest first.
 std::vector<Sample> sample_caches(Process &process, std::chrono::nanoseconds patience);
+
+struct AdapterSample {
+	const adapter::StackNames &names;
+	adapter::StackFigures figures;
+};
+
+// One for each of UCX and libfabric, if the process uses it under our adapter.
+std::vector<AdapterSample> sample_adapters(Process &process);
 
 } // namespace vext::tool

@@ -102,13 +102,14 @@ class Stat final : public Command {
 		     due = std::max(due + interval, Clock::now())) {
 			std::this_thread::sleep_until(due);
 			const std::vector<Sample> samples = sample_caches(process, patience);
-			if (samples.empty() &&
-			    (!interval_ || process.state() == Process::State::gone))
+			const std::vector<AdapterSample> adapters = sample_adapters(process);
+			const bool any = !samples.empty() || !adapters.empty();
+			if (!any && (!interval_ || process.state() == Process::State::gone))
 				break;
-			report.print(samples);
+			report.print(samples, adapters);
 			if (std::fflush(stdout))
 				return exit_problem;
-			if (!samples.empty())
+			if (any)
 				status = status_of(samples);
 		}
 		if (status)
