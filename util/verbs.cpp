@@ -69,7 +69,6 @@ const Verbs *find()
 	bind(made->reg_dmabuf_mr, "ibv_reg_dmabuf_mr");
 	bind(made->dereg_mr, "ibv_dereg_mr");
 	bind(made->query_device, "ibv_query_device");
-	bind(made->query_port, "ibv_query_port");
 	bind(made->is_fork_initialized, "ibv_is_fork_initialized");
 	bind(made->dontfork_range, "ibv_dontfork_range");
 	bind(made->dofork_range, "ibv_dofork_range");

@@ -18,7 +18,6 @@ struct Verbs {
 				 int access);
 	int (*dereg_mr)(ibv_mr *);
 	int (*query_device)(ibv_context *, ibv_device_attr *);
-	int (*query_port)(ibv_context *, uint8_t, ibv_port_attr *);
 	int (*is_fork_initialized)();
 	int (*dontfork_range)(void *, size_t);
 	int (*dofork_range)(void *, size_t);

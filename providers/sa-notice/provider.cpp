@@ -2,8 +2,6 @@
 // The extension's table: it checks the arguments, and leaves the rest to the channel.
 #include "channel.hpp"
 #include "util/explain.hpp"
-#include "util/verbs.hpp"
-
 namespace vext::notices {
 namespace {
 
@@ -32,7 +30,10 @@ Result<PortName> port_of_context(ibv_context *device, uint8_t number)
 		return explain({EINVAL}, "the context is NULL");
 	const PortName port{device->device->name, number};
 	ibv_port_attr attr{};
-	if (const int error = verbs().query_port(device, number, &attr))
+	// As ibv_query_port() does, which would have us link libibverbs.
+	const verbs_context *ops = verbs_get_ctx_op(device, query_port);
+	if (const int error =
+		    ops ? ops->query_port(device, number, &attr, sizeof(attr)) : EOPNOTSUPP)
 		return explain({error}, ("cannot query " + port.text()).c_str());
 	if (device->device->transport_type != IBV_TRANSPORT_IB ||
 	    attr.link_layer == IBV_LINK_LAYER_ETHERNET)

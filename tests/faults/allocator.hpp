@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// This program's operator new and delete, which the providers use too.
+// This program's operator new and delete, and the malloc and free of the product's own.
 #pragma once
 
 #include <atomic>

@@ -11,8 +11,6 @@ target_link_libraries(test-mpi PRIVATE vext-test-matrix PkgConfig::OMPI ${CMAKE_
 add_dependencies(test-mpi vext vext-ucx-preload vext-libfabric-preload)
 set_target_properties(test-mpi PROPERTIES ENABLE_EXPORTS ON) # it counts registrations
 
-set(VEXT_TEST_STACK_PATH "" CACHE PATH "A folder with the UCX or libfabric that the jobs use")
-
 # vext_mpi_test(NAME STACK MONITOR SCENARIO...). On Linux 6.1, which pins every kind of memory.
 function(vext_mpi_test name stack monitor)
   set(slow "")
@@ -20,13 +18,15 @@ function(vext_mpi_test name stack monitor)
     set(slow SLOW)
   endif()
   vext_guest_test(mpi/${stack}/${name} KERNELS 6.1 ${slow}
-    ENV VEXT_MONITOR=${monitor} VEXT_TEST_STACK_PATH=${VEXT_TEST_STACK_PATH}
+    ENV VEXT_MONITOR=${monitor}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/job.sh ${stack} $<TARGET_FILE:vext> $<TARGET_FILE:test-mpi> ${ARGN})
 endfunction()
 
 foreach(stack ucx libfabric)
-  vext_mpi_test(userfaultfd ${stack} userfaultfd control changes repeated matrix)
+  vext_mpi_test(userfaultfd ${stack} userfaultfd control changes repeated matrix out_of_reach
+    without_a_monitor)
   vext_mpi_test(ummunotify ${stack} ummunotify changes repeated matrix)
-  vext_mpi_test(programs ${stack} userfaultfd without_a_monitor mpi4py netpipe)
+  vext_mpi_test(programs ${stack} userfaultfd netpipe)
 endforeach()
-vext_mpi_test(perftest ucx userfaultfd perftest)
+vext_mpi_test(example ucx userfaultfd example perftest)
+vext_mpi_test(example-programs libfabric userfaultfd example)

@@ -7,67 +7,69 @@
 stack=$1 vext=$2 ranks=$3
 protected=("$vext" run --mpi --strict --stats --)
 
-# logged COMMAND...: leaves what it prints in $work/log, and shows that.
-logged() {
-	"$@" 2>&1 | tee "$work/log"
-}
-
-# expect_lines COUNT PATTERN
-expect_lines() {
-	[ "$(grep -ciE "$2" "$work/log")" = "$1" ] || fail "there are not $1 lines like: $2"
-}
+launcher "$stack"
+launcher+=(-x VEXT_MONITOR)
 
 control() {
-	job "$stack" "$ranks" 'control_*'
+	logged "${launcher[@]}" "$ranks" 'control_*'
 }
 
 changes() {
-	logged job "$stack" "${protected[@]}" "$ranks" 'changes_*'
+	logged "${launcher[@]}" "${protected[@]}" "$ranks" 'changes_*'
 	expect_lines 2 "vext: pid [0-9]+: $stack: [1-9][0-9]* .*checked.* [1-9][0-9]* invalidated"
 }
 
 repeated() {
-	job "$stack" "${protected[@]}" "$ranks" 'repeated_*'
+	logged "${launcher[@]}" "${protected[@]}" "$ranks" 'repeated_*'
 }
 
 # Fork tracking, which UCX turns on, needs the variable to register a part of a huge page.
 matrix() {
 	local as_user=()
-	RDMAV_HUGEPAGES_SAFE=1 job "$stack" "${protected[@]}" "$ranks" 'matrix_*'
+	logged "${launcher[@]}" env VEXT_GUEST=1 RDMAV_HUGEPAGES_SAFE=1 "${protected[@]}" "$ranks" 'matrix_*'
 }
 
 without_a_monitor() {
-	logged job "$stack" env VEXT_MONITOR=none "$vext" run --mpi -- "$ranks" 'changes_*'
-	expect_lines 2 "vext: .*$stack.* turned off: no monitor"
-	! logged job "$stack" env VEXT_MONITOR=none "${protected[@]}" "$ranks" 'changes_*' ||
+	logged "${launcher[@]}" env VEXT_MONITOR=none "$vext" run --mpi -- "$ranks" 'changes_*'
+	expect_lines 1 '^vext: '
+	expect_lines 1 "vext: .*$stack.* turned off: no monitor"
+	! logged "${launcher[@]}" env VEXT_MONITOR=none "${protected[@]}" "$ranks" 'changes_*' ||
 		fail "--strict let the job go on"
 	grep -q 'ending because of --strict' "$work/log" || fail "--strict did not say why"
 }
 
 # Python loads Open MPI, and so the stack, late and with RTLD_LOCAL.
-mpi4py() {
-	local program=(/usr/bin/python3 "$(dirname "$0")/ranks.py")
-	logged job "$stack" "${program[@]}"
-	expect_lines 1 '^wrong bytes$'
-	logged job "$stack" "${protected[@]}" "${program[@]}"
-	expect_lines 1 '^right bytes$'
+example() {
+	local program=${0%/*}/../../examples/mpi/checkpoint.py
+	logged "${launcher[@]}" "$program"
+	expect_lines 1 '^[1-6] of 6 copies are wrong$'
+	logged "${protected[@]}" "${launcher[@]}" "$program"
+	expect_lines 1 '^0 of 6 copies are wrong$'
+	expect_lines 2 "^vext: pid [0-9]+: $stack: "
+	expect_lines 2 '^vext: '
+}
+
+# With no adapter, its cache is off.
+out_of_reach() {
+	logged "${protected[@]}" "${launcher[@]}" env -u LD_PRELOAD "$ranks" 'changes_*'
+	expect_lines 0 '^vext: '
 }
 
 netpipe() {
 	local program=(NPopenmpi -i -p 0 -n 2 -l 4096 -u 131072 -o "$work/np.out")
-	logged job "$stack" "${program[@]}"
+	logged "${launcher[@]}" "${program[@]}"
 	local checks
 	checks=$(grep -c 'Integrity check passed' "$work/log")
-	logged job "$stack" "${protected[@]}" "${program[@]}"
+	logged "${launcher[@]}" "${protected[@]}" "${program[@]}"
 	expect_lines "$checks" 'Integrity check passed'
 }
 
 perftest() {
-	local wrapper program=("${VEXT_TEST_STACK_PATH:-/usr/lib}/../bin/ucx_perftest" -t tag_bw -s 65536 -n 20 -w 2 -f)
+	local wrapper program=(/usr/bin/ucx_perftest -t tag_bw -s 65536 -n 20 -w 2 -f)
 	# One that is built with MPI, as Debian 13's is, must be told to use a socket.
 	[[ $(ldd "${program[0]}") != *libmpi* ]] || program+=(-P 0)
 	for wrapper in bare protected; do
-		local prefix=(env "LD_LIBRARY_PATH=${VEXT_TEST_STACK_PATH:-}")
+		local prefix=(env)
 		[[ $wrapper == bare ]] || prefix+=("${protected[@]}")
 		"${prefix[@]}" "${program[@]}" &
 		await_server $! listens_on 13337 /proc/net/tcp || fail "the server has ended"

@@ -14,7 +14,7 @@ copy_to() {
 	mkdir -p "$1/libibverbs-ext/adapters"
 	cp -a "$build"/lib/libibverbs-ext.so* "$1"
 	cp "$build"/lib/libibverbs-ext/*.so "$1/libibverbs-ext"
-	cp "$build/lib/$adapter" "$1/$adapter"
+	cp "$build/lib/$adapter" "$build"/lib/libibverbs-ext/adapters/*ucx* "$1/libibverbs-ext/adapters"
 }
 
 # from FOLDER ARGUMENT...: runs vext on that folder's library, whatever is in the folder's name.
@@ -52,19 +52,20 @@ expect 0 $'Threads:\t1' "$vext" run --stats -- grep Threads /proc/self/status
 
 expect 0 '*/libvext-ucx-preload.so:*/libvext-libfabric-preload.so' \
 	"$vext" run --mpi --ucx --strict -- printenv LD_PRELOAD
-expect 0 '*: UCX: not used*' "$vext" run --ucx --stats -- true
+expect 0 '' "$vext" run --mpi --stats -- sh -c /bin/true
 
 # A static program takes no adapter, so its stacks' caches are turned off.
 cc -static -x c -o "$work/static" - <<<'int puts(const char *); char *getenv(const char *);
-	int main(void) { puts(getenv("UCX_RCACHE_ENABLE")); puts(getenv("FI_MR_CACHE_MAX_COUNT"));
+	int main(void) { puts(getenv("UCX_RCACHE_ENABLE")); puts(getenv("FI_MR_CACHE_MONITOR"));
 		puts(getenv("FI_EFA_MR_CACHE_ENABLE")); }'
-expect 0 $'*turned off*linked statically\nn\n0\n0' "$vext" run --mpi -- "$work/static"
+expect 0 $'*turned off*linked statically\nnO\ndisabled\nnO' "$vext" run --mpi -- "$work/static"
 expect 1 '*linked statically' env PATH="$work" "$vext" run --strict -- static
 expect 0 '' "$vext" run --strict -- "$(ldd /bin/true | grep -o '/[^ ]*/ld[^ ]*')" /bin/true
 
 copy_to "$work/a b"
 expect 0 "*$work/a b/$adapter*" from "$work/a b" run -- grep -F adapters /proc/self/maps
-expect 1 "*libvext-libfabric-preload.so*libfabric's headers*" from "$work/a b" run --libfabric -- true
+expect 1 "*libvext-libfabric-preload.so*headers of libfabric*" from "$work/a b" run --libfabric -- true
+expect 0 'disabled' from "$work/a b" run --mpi --strict -- printenv FI_MR_CACHE_MONITOR
 for name in 'a:b' 'a b;c' '$LIB'; do
 	copy_to "$work/$name"
 	expect 1 '*would misread*' from "$work/$name" run -- true

@@ -29,6 +29,8 @@ vext_guest_test(tools/selftest-on-device KERNELS 6.12 ENV ${settings}
 vext_guest_test(tools/no-module KERNELS 6.12 NO_MODULE ENV ${settings}
   COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/test_no_module.py -v)
 if(TARGET vext-preload AND NOT VEXT_SANITIZE)
+  vext_native_test(tools/adapters ENV ${settings}
+    COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/test_adapters.py -v)
   vext_guest_test(tools/run-with-fork-tracking KERNELS 6.1
     COMMAND vext run -- $<TARGET_FILE:test-fork-tracking> plain_*)
 endif()

@@ -112,12 +112,27 @@ class Doctor(Case):
             shutil.copy(BUILD / "tests/tools/libtools-stack.so", folder / soname)
         return str(folder)
 
+    def test_it_reports_on_the_stack_that_a_program_finds_by_run_path(self):
+        folder, program = self.stacks("libucp.so.0"), self.folder() / "program"
+        source = b"int puts(const char *); int main(void) { return puts(\"it has run\"); }"
+        for link in ["-Wl,--no-as-needed", "-L", folder, "-l:libucp.so.0"], []:
+            subprocess.run(["cc", "-x", "c", "-", "-o", program, f"-Wl,-rpath,{folder}", *link],
+                           input=source, check=True)
+            checks = self.json("doctor", "--", program, STACK_MINOR="20")["checks"]
+            self.assertHas(checks["ucx"]["facts"], path=f"{folder}/libucp.so.0", version="1.20")
+        subprocess.run(["cc", "-x", "c", "-", "-o", program, "-static"], input=source, check=True)
+        self.assertHas(self.json("doctor", "--", program)["checks"]["ucx"], cause="out-of-reach")
+        self.assertIn("cannot find", self.vext("doctor", "--", folder, status=3))
+
     def test_it_names_the_stacks_and_what_can_be_done_for_each(self):
         folder = self.stacks("libucp.so.0", "libfabric.so.1")
-        for minor, good, bad in ("13", "ucx", "libfabric"), ("17", "libfabric", "ucx"):
+        for minor, verified in ("11", ()), ("12", ("ucx",)), ("13", ("ucx", "libfabric")), \
+                ("22", ("ucx", "libfabric")), ("23", ()):
             checks = self.checks(LD_LIBRARY_PATH=folder, STACK_MINOR=minor)
-            self.assertHas(checks[good], level="ok", cause="verified")
-            self.assertHas(checks[bad], level="note", cause="unverified")
+            for stack in "ucx", "libfabric":
+                self.assertEqual((checks[stack]["level"], checks[stack]["cause"]),
+                                 ("ok", "verified") if stack in verified
+                                 else ("note", "unverified"))
             self.assertHas(checks["ucx"]["facts"], path=f"{folder}/libucp.so.0",
                            version=f"1.{minor}")
         checks = self.checks(LD_LIBRARY_PATH=folder, STACK_MINOR="17", VEXT_MONITOR="none")

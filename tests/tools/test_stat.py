@@ -51,7 +51,8 @@ class Stat(Case):
         self.assertHas(cache, pinned_bytes=regions * BUFFER, idle_bytes=(regions - 1) * BUFFER,
                        dead_bytes=0, interval=cache["total"])
 
-        _, heading, row = self.vext("stat", target.pid).splitlines()
+        _, advice, heading, row = self.vext("stat", target.pid).splitlines()
+        self.assertRegex(advice, "memory-kind: .*shared memory.* in a pool")
         self.assertHas(dict(zip(heading.split(), row.split())), cache="1", hits="9", misses="4",
                        bypass="3", inval="1", evict=str(evictions), dead="0",
                        pinned=f"{regions * BUFFER >> 10}K", **{"hit%": "56.2"})

@@ -3,9 +3,15 @@
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
+extern "C" {
+#include <ucp/api/ucp_version.h>
+#include <ucs/memory/memtype_cache.h>
+}
+
 #include "subject.hpp"
 #include "tests/matrix/machine.hpp"
 #include "tests/races/crew.hpp"
+#include "tests/support/user.hpp"
 
 using namespace test;
 
@@ -33,6 +39,21 @@ bool is_fresh_after_a_raw_remap(const Rcache &cache)
 	REQUIRE(cache.fresh(buffer) && cache.registrations == before);
 	raw_remap(buffer);
 	return cache.fresh(buffer);
+}
+
+// Before 1.16, the cache's callback is not told.
+void note_gpu_memory([[maybe_unused]] const Buffer &buffer)
+{
+#if UCP_API_MINOR < 16
+	ucs_memory_info_t info{};
+	ucs_memtype_cache_lookup(buffer.addr(), buffer.length(), &info); // this makes the record
+#if UCP_API_MINOR < 13
+	info.type = UCS_MEMORY_TYPE_CUDA;
+	ucs_memtype_cache_update(buffer.addr(), buffer.length(), &info);
+#else
+	ucs_memtype_cache_update(buffer.addr(), buffer.length(), UCS_MEMORY_TYPE_CUDA, UINT8_MAX);
+#endif
+#endif
 }
 
 } // namespace
@@ -91,7 +112,7 @@ TEST(a_region_that_changes_as_it_is_merged_takes_the_merged_one_with_it)
 	assert_true(cache.fresh(buffer.addr(1), 2 * page));
 	assert_true(cache.fresh(buffer.addr(), page));
 	assert_int_equal(cache.registrations, 3);
-	assert_int_equal(cache.merges, VEXT_UCX_TAKES_ALIGNMENT);
+	assert_int_equal(cache.merges, UCP_API_MINOR >= 18);
 }
 
 TEST(gpu_memory_and_caches_without_unmap_events_are_left_to_ucx)
@@ -130,11 +151,23 @@ TEST(a_child_has_its_own_protection_and_leaves_the_parents_alone)
 	assert_true(is_fresh_after_a_raw_remap(cache));
 }
 
-TEST(without_a_monitor_there_is_no_cache_of_host_memory)
+TEST(without_a_monitor_host_memory_is_used_once_and_gpu_memory_is_kept)
 {
 	const Setting none("VEXT_MONITOR", "none");
-	assert_int_equal(Rcache().status, UCS_ERR_UNSUPPORTED);
-	assert_int_equal(Rcache(UCM_EVENT_MEM_TYPE_FREE).status, UCS_OK);
+	const Rcache cache;
+	const Buffer buffer;
+	assert_true(cache.fresh(buffer) && cache.fresh(buffer));
+	raw_remap(buffer);
+	assert_true(cache.fresh(buffer));
+	assert_int_equal(cache.registrations, 3);
+
+	// As UCX's hooks record an allocation, and as libucp then names its type.
+	const Rcache ucps(Rcache::host_events, "ucp_rcache");
+	ucs_memory_type_t type = UCS_MEMORY_TYPE_CUDA;
+	note_gpu_memory(buffer);
+	for (int i = 0; i < 3; i++)
+		ucs_rcache_region_put(ucps.cache, ucps.get(buffer.addr(), page, true, &type));
+	assert_int_equal(ucps.registrations, 1);
 }
 
 TEST(a_hit_makes_no_system_call_but_one_probe)
@@ -163,8 +196,16 @@ TEST(the_matrix_has_no_stale_cell)
 	});
 }
 
+// run.sh preloads a libucp that gives a number of the other layout.
+TEST(told_another_version_there_is_no_cache)
+{
+	const char *preloaded = std::getenv("LD_PRELOAD");
+	skip_unless(preloaded && std::strstr(preloaded, "misnumbered"), "that libucp");
+	assert_int_equal(Rcache().status, UCS_ERR_UNSUPPORTED);
+}
+
 // run.sh reads the line that this leads to.
-TEST(statistics_tell_what_ucx_missed_from_what_it_saw_too)
+TEST(statistics_count_look_ups_registrations_and_changes)
 {
 	const Rcache cache;
 	assert_true(is_fresh_after_a_raw_remap(cache));
@@ -172,4 +213,16 @@ TEST(statistics_tell_what_ucx_missed_from_what_it_saw_too)
 	assert_true(cache.fresh(buffer) && cache.fresh(buffer));
 	buffer.remap();
 	assert_true(cache.fresh(buffer) && cache.fresh(buffer));
+}
+
+// For test_adapters.py, which looks at this process and its line, and then closes its input.
+TEST(statistics_outlast_a_process_that_ends_abruptly)
+{
+	skip_unless(std::getenv("VEXT_PRELOAD_STATS_FILE"), "a file for statistics");
+	act_as_root(); // who has made the file
+	const Rcache cache;
+	assert_true(is_fresh_after_a_raw_remap(cache));
+	std::puts("ready");
+	std::cin.get();
+	_exit(0);
 }

@@ -7,6 +7,7 @@
 
 extern "C" {
 #include <ucm/api/ucm.h>
+#include <ucp/api/ucp_version.h>
 #include <ucs/memory/rcache.h>
 }
 
@@ -26,11 +27,11 @@ public:
 		ops_.dump_region = [](void *, ucs_rcache_t *, ucs_rcache_region_t *, char *text,
 				      size_t) { *text = 0; };
 		ucs_rcache_params_t params{};
-#if VEXT_UCX_TAKES_ALIGNMENT
+#if UCP_API_MINOR >= 18
 		ops_.merge = [](void *self, ucs_rcache_t *, void *, ucs_rcache_region_t *) {
 			static_cast<Rcache *>(self)->merges++;
 		};
-#else
+#elif !VEXT_UCX_TAKES_ALIGNMENT
 		params.alignment = UCS_RCACHE_MIN_ALIGNMENT;
 		params.max_alignment = page;
 #endif

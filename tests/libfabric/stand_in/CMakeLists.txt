@@ -19,6 +19,9 @@ add_executable(stand-in-program program.c)
 target_link_libraries(stand-in-program PRIVATE stand-in-libfabric vext-libfabric ${CMAKE_DL_LIBS})
 add_dependencies(stand-in-program stand-in-provider vext vext-libfabric-preload)
 
-vext_native_test(libfabric/fail-safe ENV VEXT_MONITOR=userfaultfd
+set(run ENV VEXT_MONITOR=userfaultfd
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/../fail-safe $<TARGET_FILE:vext>
     $<TARGET_FILE:stand-in-program> $<TARGET_FILE:stand-in-provider>)
+# Some warnings come only on a node that has a device.
+vext_native_test(libfabric/fail-safe ${run})
+vext_guest_test(libfabric/fail-safe NO_MODULE ${run})

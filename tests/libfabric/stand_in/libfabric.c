@@ -4,6 +4,7 @@
  * whether it would keep a registration. These variables shape it:
  *
  * STAND_IN_MINOR	its version is 1.MINOR, and not 1.17
+ * STAND_IN_TEXT	its version in full
  * STAND_IN_BUSY	every import fails
  * STAND_IN_PLUGIN	the path of a provider to load
  */
@@ -17,7 +18,7 @@
 #include "stand_in.h"
 
 static struct fid_mem_monitor *monitor;
-static size_t max_count = 1024, plugins_max_count;
+static bool own_monitor = true, plugins_monitor, efa_caches = true;
 
 uint32_t fi_version(void)
 {
@@ -25,12 +26,21 @@ uint32_t fi_version(void)
 	return FI_VERSION(1, minor ? (uint32_t)strtoul(minor, NULL, 10) : 17);
 }
 
+char *fi_tostr(const void *data, enum fi_type type)
+{
+	(void)data, (void)type;
+	return getenv("STAND_IN_TEXT");
+}
+
+/* It knows two variables, and gives the text of either. */
 int fi_param_get(struct fi_provider *provider, const char *name, void *value)
 {
-	const char *text = getenv("FI_MR_CACHE_MAX_COUNT");
-	if (provider || strcmp(name, "mr_cache_max_count") != 0 || !text)
+	(void)provider, (void)name;
+	const char *text = getenv(strcmp(name, "mr_cache_monitor") ? "FI_EFA_MR_CACHE_ENABLE"
+								   : "FI_MR_CACHE_MONITOR");
+	if (!text)
 		return -FI_ENODATA;
-	*(size_t *)value = strtoul(text, NULL, 10);
+	*(const char **)value = text;
 	return 0;
 }
 
@@ -40,10 +50,12 @@ static void initialise(void)
 	if (done)
 		return;
 	done = true;
-	fi_param_get(NULL, "mr_cache_max_count", &max_count);
+	own_monitor = stand_in_has_monitor();
+	const char *text = NULL;
+	efa_caches = fi_param_get(NULL, "mr_cache_enable", &text) || !strcmp(text, "1");
 	const char *path = getenv("STAND_IN_PLUGIN");
 	if (path)
-		plugins_max_count = *(size_t *)dlsym(dlopen(path, RTLD_NOW), "plugin_max_count");
+		plugins_monitor = *(bool *)dlsym(dlopen(path, RTLD_NOW), "plugin_has_monitor");
 }
 
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
@@ -109,12 +121,12 @@ int fi_open(uint32_t version, const char *name, void *attr, size_t attr_len, uin
 const char *stand_in_cache(const char *provider, void *buffer, size_t length)
 {
 	if (getenv("STAND_IN_PLUGIN") && !strcmp(provider, "verbs"))
-		return plugins_max_count ? "unprotected" : "off";
-	/* EFA overwrites the count. */
-	if (!max_count && strcmp(provider, "efa") != 0)
+		return plugins_monitor ? "unprotected" : "off";
+	const bool is_efa = !strcmp(provider, "efa");
+	if (is_efa && !efa_caches)
 		return "off";
 	if (!monitor)
-		return "unprotected";
+		return own_monitor ? "unprotected" : is_efa ? "no domain" : "off";
 	const struct fi_ops_mem_monitor *ops = monitor->export_ops;
 	bool kept = false;
 	ops->start(monitor);
