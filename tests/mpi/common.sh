@@ -6,7 +6,7 @@
 
 [[ ${VEXT_GUEST:-} ]] || fail "this changes the host's name, and so runs only in the guest"
 hostname guest
-export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 HOME=$work
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 HOME=$work TMPDIR=$work
 chmod 1777 "$work"
 ulimit -l unlimited
 # libfabric searches this for GPU support, which takes seconds under emulation.
@@ -26,7 +26,7 @@ export FI_PROVIDER=verbs,ofi_rxm FI_VERBS_IFACE=rdma0 FI_UNIVERSE_SIZE=4 \
 	FI_OFI_RXM_BUFFER_SIZE=4096 FI_OFI_RXM_SAR_LIMIT=4096
 
 export UCX_WARN_UNUSED_ENV_VARS=n
-export -p | grep -E ' (UCX|FI|OMPI_ALLOW)_' | sed 's/^declare -x/export/' >"$work/site"
+export -p | grep -E ' (UCX_|FI_|OMPI_ALLOW_|TMPDIR=)' | sed 's/^declare -x/export/' >"$work/site"
 
 # launcher ucx|libfabric|uct [PREFIX]: sets $launcher to the words that start two ranks on that stack,
 # with the MPI that is installed there. Open MPI starts them on "another node".
@@ -53,7 +53,7 @@ launcher() {
 
 # logged COMMAND...: runs it as a user, leaves what it prints in $work/log, and shows that.
 logged() {
-	"${as_user[@]}" timeout 200 "$@" 2>&1 | tee "$work/log" | sed '/^library /d'
+	"${as_user[@]}" timeout 120 "$@" 2>&1 | tee "$work/log" | sed '/^library /d'
 }
 
 # expect_lines COUNT PATTERN

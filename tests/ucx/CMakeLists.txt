@@ -6,7 +6,6 @@ endif()
 
 vext_test_program(test-ucx adapter.cpp)
 target_link_libraries(test-ucx PRIVATE vext-test-matrix vext-test-ucx)
-add_dependencies(test-ucx vext vext-ucx-preload)
 vext_native_test(ucx/control COMMAND test-ucx control_*)
 vext_monitor_tests(ucx vext run --ucx -- $<TARGET_FILE:test-ucx> [!c]*)
 
