@@ -32,6 +32,7 @@ BuildRequires:  %{?toolset:%{toolset}-}gcc
 BuildRequires:  %{?toolset:%{toolset}-}gcc-c++
 BuildRequires:  json-devel
 BuildRequires:  json-static
+BuildRequires:  libstdc++-static
 BuildRequires:  ninja-build
 BuildRequires:  pandoc
 BuildRequires:  pkgconfig(libfabric) >= 1.13
@@ -48,6 +49,7 @@ BuildRequires:  ibsim
 BuildRequires:  jemalloc
 BuildRequires:  libseccomp
 BuildRequires:  opensm
+BuildRequires:  tcl
 BuildRequires:  pkgconfig(cmocka)
 BuildRequires:  pkgconfig(librdmacm)
 BuildRequires:  pkgconfig(liburing)
@@ -80,6 +82,8 @@ writing an extension, and the files for pkg-config and CMake.
 Summary:        The vext command, and adapters for existing programs
 Requires:       libibverbs-ext%{?_isa} = %{version}-%{release}
 Requires:       libvext-libfabric%{?_isa} = %{version}-%{release}
+# It is loaded when a command needs it.
+Requires:       libibverbs%{?_isa}
 
 %description tools %{common_description}
 
@@ -292,6 +296,9 @@ udevadm control --reload && udevadm trigger --subsystem-match=infiniband_mad || 
 - Callbacks run with signals blocked, and our threads have / as their directory
 - Hits notice SHM_REMAP; clients of vext-mmu-notify should call confirm
 - Let a signal handler exit or fork inside any call; add ibv_ext_count_locks()
+- vext run --mpi leaves caches off unless it reaches them, and Open MPI's always
+- Keep UCX 1.12 to 1.22 and libfabric 1.13.2 to 2.6 true; refuse other imports
+- Bring no other library into programs; add vext env and vext run --stats-file
 
 * Sat Dec 26 2026 The verbs-ext project <verbs-ext@example.org> - 1.1.0-1
 - Add vext-sa-notice and verbs-ext-notices, which share the SA's notices

@@ -133,10 +133,13 @@ int StatsLine::store()
 {
 	const int fd = file_.get();
 	const auto length = static_cast<ssize_t>(line_.size());
-	// On NFS, only a lock keeps the nodes from writing over each other.
+	// On NFS, only a lock keeps the nodes from writing over each other. Its holder may be
+	// stopped, so the wait is short.
 	struct flock lock {};
 	lock.l_type = F_WRLCK;
-	fcntl(fd, F_OFD_SETLKW, &lock);
+	for (int tries = 0; tries < 1000 && fcntl(fd, F_OFD_SETLK, &lock) && errno == EAGAIN;
+	     tries++)
+		usleep(100);
 	errno = ENOSPC; // for a short write
 	const bool written = (place_ < 0 ? ::write(fd, line_.data(), length)
 					 : pwrite(fd, line_.data(), length, place_)) == length;

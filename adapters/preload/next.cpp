@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "util/objects.hpp"
 #include "util/verbs.hpp"
 
 namespace vext::preload {
@@ -46,6 +47,9 @@ Next find_all()
 	find(verbs.reg_dmabuf_mr, "ibv_reg_dmabuf_mr", "IBVERBS_1.12", false);
 	find(verbs.reg_mr_ex, "ibv_reg_mr_ex", "IBVERBS_1.15", false);
 	find(verbs.reg_buf_mr, "ibv_reg_buf_mr", "IBVERBS_1.17", false);
+	// The program may unload it, and load it again elsewhere.
+	dlopen(path_of(reinterpret_cast<void *>(verbs.alloc_pd)),
+	       RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 	dlerror(); // or the program's first call of it would report what we did not find
 	return verbs;
 }

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "layout_check.hpp"
 
-#include <sys/mman.h>
-
 #include <bit>
+
+#include "util/mapping.hpp"
 
 namespace vext::ucx {
 namespace {
@@ -48,6 +48,12 @@ bool looks_right(const EarlyParams &params)
 template <typename Params> Status try_layout(const Library &library, const Params &theirs)
 {
 	constexpr bool is_late = std::is_same_v<Params, LateParams>;
+	// Its own, as an invalidation reaches every cache. UCX may look up its frame.
+	auto memory = Mapping::create(page_size(), PROT_READ | PROT_WRITE,
+				      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE);
+	if (!memory)
+		return unsupported;
+	const Range page = memory->range();
 	Trial trial;
 	Params params = theirs;
 	params.callbacks.ops = &trial_ops;
@@ -57,9 +63,6 @@ template <typename Params> Status try_layout(const Library &library, const Param
 	if (const Status status = library.create(&params, "vext-trial", nullptr, &cache))
 		return status;
 
-	// A range of any alignment that UCX may ask for, and of nobody's buffer.
-	alignas(4096) static std::array<char, 2 << 16> room;
-	const Range page = Range::of(room.data() + room.size() / 2, 1).pages();
 	const auto use = [&](int registrations) {
 		Region *region = nullptr;
 		const auto arg = reinterpret_cast<uintptr_t>(&trial),

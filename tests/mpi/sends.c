@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * A job of two ranks that needs nothing but an MPI, so that it can be built on any. Each rank
- * prints how many of six messages were wrong after a change that bypasses libc, and how often a
- * buffer that was sent 60 times was registered. The first also lists its libraries.
+ * A job of two ranks that needs nothing but an MPI, so that it can be built on any. It lists its
+ * libraries. Then it prints how many of six messages were wrong after a change that bypasses libc,
+ * and how often each rank registered a buffer that was sent 60 times.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -102,9 +102,13 @@ int main(int argc, char **argv)
 	counted = map(NULL, MAP_PRIVATE | MAP_ANONYMOUS, -1);
 	for (int i = 0; i < 60; i++)
 		wrong += goes_wrong(counted);
-	if (rank == 0)
+	int each[2];
+
+	MPI_Gather(&registrations, 1, MPI_INT, each, 1, MPI_INT, 0, MPI_COMM_WORLD);
+	if (rank == 0) {
 		dl_iterate_phdr(print_library, NULL);
-	MPI_Barrier(MPI_COMM_WORLD);
-	printf("rank %d: %d wrong, %d registrations\n", rank, wrong, registrations);
+		for (int i = 0; i < 2; i++)
+			printf("rank %d: %d wrong, %d registrations\n", i, wrong, each[i]);
+	}
 	return MPI_Finalize();
 }

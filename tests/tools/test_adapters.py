@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """What an administrator has of the adapters: vext env, launchers, statistics and libraries."""
+import fcntl
 import json
 import os
 import socket
@@ -115,6 +116,30 @@ class Adapters(Case):
             self.vext(*run, self.program(main + own_options, "-fsanitize=address"))
             self.vext(*run, "env", "ASAN_OPTIONS=", self.program(main, "-fsanitize=address"))
 
+    def test_a_program_may_unload_libibverbs_and_load_it_again(self):
+        folder = self.folder()
+        names = "alloc_pd dealloc_pd close_device rereg_mr dereg_mr create_cq resize_cq " \
+                "create_qp create_srq reg_mr_iova2".split()
+        script = folder / "versions"
+        script.write_text("IBVERBS_1.1 { ibv_*; }; IBVERBS_1.8 { ibv_reg_mr_iova2; };")
+        self.program("".join(f"int ibv_{name}(void) {{ return 7; }}" for name in names), "-shared",
+                     f"-Wl,--version-script={script}").rename(folder / "libibverbs.so.1")
+        host = self.program("""
+            #define _GNU_SOURCE
+            #include <dlfcn.h>
+            #include <sys/mman.h>
+            int main(void) {
+                for (int i = 0; i < 2; i++) {
+                    void *library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_GLOBAL);
+                    if (((int (*)(void))dlsym(RTLD_DEFAULT, "ibv_resize_cq"))() != 7)
+                        return 1;
+                    dlclose(library);
+                    for (int j = 0; j < 64; j++)
+                        mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                }
+            }""", "-ldl")
+        self.vext("run", "--", host, LD_LIBRARY_PATH=str(folder))
+
     def ranks(self, count, path):
         """They have used UCX's cache, and end by _exit when their input is closed."""
         program = self.folder() / os.fsdecode(NASTY)
@@ -150,6 +175,9 @@ class Adapters(Case):
         path = self.folder() / "stats"
         path.touch()
         path.chmod(0o666)
+        reader = path.open()
+        self.addCleanup(reader.close)
+        fcntl.lockf(reader, fcntl.LOCK_SH)  # which must hold nobody up for long
         self.vext("run", "--mpi", "--stats-file", path, "--", "sh", "-c", '"$0" "$1"; /bin/true',
                   UCX_TESTS, "statistics_count*", VEXT_MONITOR="userfaultfd")
         line = json.loads(path.read_text())

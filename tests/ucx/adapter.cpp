@@ -47,12 +47,7 @@ void note_gpu_memory([[maybe_unused]] const Buffer &buffer)
 #if UCP_API_MINOR < 16
 	ucs_memory_info_t info{};
 	ucs_memtype_cache_lookup(buffer.addr(), buffer.length(), &info); // this makes the record
-#if UCP_API_MINOR < 13
-	info.type = UCS_MEMORY_TYPE_CUDA;
-	ucs_memtype_cache_update(buffer.addr(), buffer.length(), &info);
-#else
 	ucs_memtype_cache_update(buffer.addr(), buffer.length(), UCS_MEMORY_TYPE_CUDA, UINT8_MAX);
-#endif
 #endif
 }
 
@@ -141,6 +136,11 @@ TEST(threads_that_reuse_each_others_addresses_are_never_stale)
 				cache.fresh(addr, page));
 		REQUIRE(syscall(SYS_munmap, addr, page) == 0);
 	});
+}
+
+TEST(threads_that_create_caches_at_once_all_get_one)
+{
+	run_crew(2, operations(400), [](size_t, Random &) { REQUIRE(Rcache().status == UCS_OK); });
 }
 
 TEST(a_child_has_its_own_protection_and_leaves_the_parents_alone)

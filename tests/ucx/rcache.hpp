@@ -32,7 +32,7 @@ public:
 			static_cast<Rcache *>(self)->merges++;
 		};
 #elif !VEXT_UCX_TAKES_ALIGNMENT
-		params.alignment = UCS_RCACHE_MIN_ALIGNMENT;
+		params.alignment = UCS_PGT_ADDR_ALIGN;
 		params.max_alignment = page;
 #endif
 		params.region_struct_size = sizeof(Region);

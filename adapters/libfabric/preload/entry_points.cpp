@@ -98,8 +98,12 @@ int fi_open(uint32_t version, const char *name, void *attr, size_t attr_length, 
 extern "C" int fi_param_get(void *provider, const char *name, void *value)
 {
 	const void *caller = __builtin_return_address(0);
+	bool answered = false;
 	const auto ask = [&](const void *real) {
-		return !name || may_read(name, real, caller) ? 0 : FI_ENODATA;
+		answered = name && value && answer_for(name, value, real, caller);
+		return answered ? EALREADY : 0;
 	};
-	return forward("fi_param_get", "FABRIC_1.0", caller, ask, provider, name, value);
+	const int result =
+		forward("fi_param_get", "FABRIC_1.0", caller, ask, provider, name, value);
+	return answered ? 0 : result;
 }

@@ -150,18 +150,27 @@ void before_fabric(const void *real, std::string_view providers)
 	}
 }
 
-bool may_read(std::string_view name, const void *real, const void *reader)
+bool answer_for(std::string_view name, void *value, const void *real, const void *reader)
 {
 	// A provider that is built as a plugin reads them for itself, and stays off.
 	const auto by_libfabric = [&] { return in_same_object(real, reader); };
-	if (name == "mr_cache_enable" && importing && by_libfabric() &&
-	    adapter::value_of("FI_EFA_MR_CACHE_ENABLE") == adapter::no_unless_reached)
-		return !(efa_is_on = true);
+	if (name == "mr_cache_enable") {
+		const bool may_cache = importing && by_libfabric();
+		if (may_cache &&
+		    adapter::value_of("FI_EFA_MR_CACHE_ENABLE") != adapter::no_unless_reached)
+			return false;
+		efa_is_on = may_cache;
+		*static_cast<int *>(value) = may_cache;
+		return true;
+	}
+	if (name != "mr_cache_monitor")
+		return false;
 	// The program does not call libfabric through us, so we may never see fi_fabric.
-	if (name == "mr_cache_monitor" && !importing && by_libfabric() &&
-	    why_not_this_library(real).empty() && !control && !why_off &&
-	    !adapter::user_has_disabled_libfabrics_cache() && adapter::node_has_device())
+	if (!importing && by_libfabric() && why_not_this_library(real).empty() && !control &&
+	    !why_off && !adapter::user_has_disabled_libfabrics_cache() &&
+	    adapter::node_has_device())
 		tell_it_is_off("the program calls libfabric in a way that bypasses us");
+	*static_cast<const char **>(value) = "disabled";
 	return true;
 }
 

@@ -16,9 +16,9 @@ void before_initialising(const void *real);
 // Comes before fi_fabric, with a name such as "verbs;ofi_rxm".
 void before_fabric(const void *real, std::string_view providers);
 
-// Comes before the code at reader reads one of libfabric's variables. False if it must be told that
-// the variable is not set.
-bool may_read(std::string_view name, const void *real, const void *reader);
+// The code at reader is asking for one of libfabric's variables, which the program or a file may
+// have changed. True if we have put the answer into value.
+bool answer_for(std::string_view name, void *value, const void *real, const void *reader);
 
 // Whether this thread is in our own import.
 bool is_importing();

@@ -18,7 +18,8 @@
 #include "stand_in.h"
 
 static struct fid_mem_monitor *monitor;
-static bool own_monitor = true, plugins_monitor, efa_caches = true;
+static bool own_monitor = true, plugins_monitor;
+static int efa_caches = 1;
 
 uint32_t fi_version(void)
 {
@@ -32,15 +33,18 @@ char *fi_tostr(const void *data, enum fi_type type)
 	return getenv("STAND_IN_TEXT");
 }
 
-/* It knows two variables, and gives the text of either. */
+/* It knows two variables: the monitor, and whether efa caches. */
 int fi_param_get(struct fi_provider *provider, const char *name, void *value)
 {
-	(void)provider, (void)name;
-	const char *text = getenv(strcmp(name, "mr_cache_monitor") ? "FI_EFA_MR_CACHE_ENABLE"
-								   : "FI_MR_CACHE_MONITOR");
+	(void)provider;
+	const bool is_text = !strcmp(name, "mr_cache_monitor");
+	const char *text = getenv(is_text ? "FI_MR_CACHE_MONITOR" : "FI_EFA_MR_CACHE_ENABLE");
 	if (!text)
 		return -FI_ENODATA;
-	*(const char **)value = text;
+	if (is_text)
+		*(const char **)value = text;
+	else
+		*(int *)value = !strcmp(text, "1");
 	return 0;
 }
 
@@ -51,8 +55,7 @@ static void initialise(void)
 		return;
 	done = true;
 	own_monitor = stand_in_has_monitor();
-	const char *text = NULL;
-	efa_caches = fi_param_get(NULL, "mr_cache_enable", &text) || !strcmp(text, "1");
+	fi_param_get(NULL, "mr_cache_enable", &efa_caches);
 	const char *path = getenv("STAND_IN_PLUGIN");
 	if (path)
 		plugins_monitor = *(bool *)dlsym(dlopen(path, RTLD_NOW), "plugin_has_monitor");

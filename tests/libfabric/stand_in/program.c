@@ -20,6 +20,8 @@ static int take_step(const char *step)
 	struct fid *cache = NULL;
 	if (!strcmp(step, "import"))
 		return vext_libfabric_import();
+	if (!strcmp(step, "memhooks"))
+		return setenv("FI_MR_CACHE_MONITOR", step, 1);
 	if (!strcmp(step, "rival"))
 		return fi_open(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &cache, NULL) !=
 		       -FI_ENOSYS;
