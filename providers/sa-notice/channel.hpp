@@ -11,7 +11,7 @@
 #include <mutex>
 
 #include "connection.hpp"
-#include "util/notices/backlog.hpp"
+#include "protocol/backlog.hpp"
 
 namespace vext::notices {
 

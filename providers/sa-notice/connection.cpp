@@ -4,7 +4,7 @@
 #include <mutex>
 #include <set>
 
-#include "util/notices/protocol.hpp"
+#include "protocol/protocol.hpp"
 #include "util/per_process.hpp"
 
 namespace vext::notices {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #pragma once
 
-#include "util/notices/notice.hpp"
+#include "protocol/notice.hpp"
 
 namespace vext::notices {
 

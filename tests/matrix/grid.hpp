@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Puts a cache through the whole of the matrix in util/matrix.
+// Puts a cache through the whole of the matrix in tools/vext/matrix.
 #pragma once
 
 #include <functional>
 
 #include "tests/support/harness.hpp"
-#include "util/matrix/cell.hpp"
+#include "tools/vext/matrix/cell.hpp"
 
 namespace matrix {
 

@@ -11,7 +11,7 @@
 #include "tests/support/harness.hpp"
 #include "tests/support/kernel_files.hpp"
 #include "tests/support/user.hpp"
-#include "util/matrix/child.hpp"
+#include "tools/vext/matrix/child.hpp"
 
 namespace matrix {
 namespace {

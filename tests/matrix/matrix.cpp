@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The guarantee, cell by cell, and the proof that the cells can fail.
 #include "tests/support/cache.hpp"
-#include "util/matrix/subjects.hpp"
+#include "tools/vext/matrix/subjects.hpp"
 
 #include "grid.hpp"
 #include "machine.hpp"

@@ -9,7 +9,7 @@
 #include "child.hpp"
 #include "listener.hpp"
 #include "mads.hpp"
-#include "util/notices/protocol.hpp"
+#include "providers/sa-notice/protocol/protocol.hpp"
 
 using namespace test;
 using namespace vext::notices;

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "util/notices/notice.hpp"
+#include "providers/sa-notice/protocol/notice.hpp"
 
 namespace test {
 

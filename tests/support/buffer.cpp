@@ -4,7 +4,7 @@
 #include <sys/shm.h>
 
 #include "harness.hpp"
-#include "util/pins/test_memory.hpp"
+#include "tools/vext/pins/test_memory.hpp"
 
 namespace test {
 

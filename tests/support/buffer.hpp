@@ -13,7 +13,7 @@ namespace test {
 inline const size_t page = static_cast<size_t>(getpagesize());
 constexpr size_t mebibyte = size_t{1} << 20;
 
-// See util/pins/test_memory.hpp.
+// See tools/vext/pins/test_memory.hpp.
 char *lonely_addresses(size_t length);
 void stamp(void *addr, size_t length);
 

@@ -4,7 +4,7 @@
 
 #include "device.hpp"
 #include "harness.hpp"
-#include "util/pins/fixed_buffers.hpp"
+#include "tools/vext/pins/fixed_buffers.hpp"
 
 namespace test {
 namespace {

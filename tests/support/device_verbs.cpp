@@ -5,7 +5,7 @@
 
 #include "device.hpp"
 #include "harness.hpp"
-#include "util/pins/loopback.hpp"
+#include "tools/vext/pins/loopback.hpp"
 
 namespace test {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <map>
 
+#include "providers/sa-notice/protocol/backlog.hpp"
 #include "subscriber.hpp"
-#include "util/notices/backlog.hpp"
 
 namespace vext::notices {
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "util/notices/notice.hpp"
-#include "util/notices/ports.hpp"
+#include "providers/sa-notice/protocol/notice.hpp"
+#include "providers/sa-notice/protocol/ports.hpp"
 
 namespace vext::notices {
 

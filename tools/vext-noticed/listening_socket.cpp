@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "util/notices/protocol.hpp"
+#include "providers/sa-notice/protocol/protocol.hpp"
 
 namespace vext::notices {
 namespace {

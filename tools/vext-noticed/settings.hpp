@@ -7,7 +7,7 @@
 #include <chrono>
 #include <set>
 
-#include "util/notices/protocol.hpp"
+#include "providers/sa-notice/protocol/protocol.hpp"
 
 namespace vext::notices {
 

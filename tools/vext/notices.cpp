@@ -10,8 +10,8 @@
 
 #include "command.hpp"
 #include "json.hpp"
+#include "providers/sa-notice/protocol/notice.hpp"
 #include "text.hpp"
-#include "util/notices/notice.hpp"
 #include "util/text.hpp"
 
 namespace vext::tool {

@@ -3,8 +3,8 @@
 
 #include <poll.h>
 
+#include "providers/sa-notice/protocol/protocol.hpp"
 #include "tools/vext/text.hpp"
-#include "util/notices/protocol.hpp"
 
 namespace vext::tool {
 namespace {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "pinner.hpp"
+#include "tools/vext/pins/fixed_buffers.hpp"
 #include "util/abi.hpp"
-#include "util/pins/fixed_buffers.hpp"
 
 namespace vext::tool {
 namespace {

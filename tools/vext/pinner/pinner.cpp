@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "pinner.hpp"
 
+#include "tools/vext/pins/test_memory.hpp"
 #include "util/mapping.hpp"
-#include "util/pins/test_memory.hpp"
 
 namespace vext::tool {
 

@@ -7,8 +7,8 @@
 
 #include <infiniband/verbs.h>
 
-#include "util/matrix/subjects.hpp"
-#include "util/pins/error.hpp"
+#include "tools/vext/matrix/subjects.hpp"
+#include "tools/vext/pins/error.hpp"
 
 namespace vext::tool {
 

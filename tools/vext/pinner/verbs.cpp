@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "pinner.hpp"
-#include "util/pins/loopback.hpp"
+#include "tools/vext/pins/loopback.hpp"
 
 namespace vext::tool {
 namespace {

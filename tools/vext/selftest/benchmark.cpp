@@ -5,8 +5,8 @@
 #include <array>
 
 #include "tools/vext/files.hpp"
+#include "tools/vext/pins/test_memory.hpp"
 #include "util/mapping.hpp"
-#include "util/pins/test_memory.hpp"
 
 namespace vext::tool {
 namespace {

@@ -9,9 +9,9 @@
 #include <climits>
 
 #include "tools/vext/command.hpp"
+#include "tools/vext/matrix/child.hpp"
 #include "tools/vext/text.hpp"
 #include "util/fd.hpp"
-#include "util/matrix/child.hpp"
 
 namespace vext::tool {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "util/pins/test_memory.hpp"
+#include "tools/vext/pins/test_memory.hpp"
 
 namespace matrix {
 namespace {

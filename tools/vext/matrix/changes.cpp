@@ -7,8 +7,8 @@
 
 #include <array>
 
-#include "util/pins/fixed_buffers.hpp"
-#include "util/pins/test_memory.hpp"
+#include "tools/vext/pins/fixed_buffers.hpp"
+#include "tools/vext/pins/test_memory.hpp"
 
 namespace matrix {
 namespace {

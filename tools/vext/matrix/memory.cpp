@@ -11,7 +11,7 @@
 #include <future>
 
 #include "check.hpp"
-#include "util/pins/test_memory.hpp"
+#include "tools/vext/pins/test_memory.hpp"
 
 namespace matrix {
 namespace {
