@@ -10,7 +10,6 @@ if(NOT CLI11_INCLUDE_DIR OR NOT NLOHMANN_JSON_INCLUDE_DIR)
     "Install them, or leave it out with -DVEXT_BUILD_TOOL=OFF.")
 endif()
 
-# The subcommands appear in --help in this order.
 add_executable(vext
   executable.cpp files.cpp
   json.cpp

@@ -6,45 +6,25 @@
 #include <nlohmann/json.hpp>
 
 namespace vext::tool {
-namespace {
 
-struct Convert {
-	using Out = nlohmann::ordered_json;
-
-	template <typename Scalar> Out operator()(const Scalar &scalar) const { return scalar; }
-
-	Out operator()(const Json::Array &items) const
-	{
-		Out out = Out::array();
-		for (const Json &item : items)
-			out.push_back(std::visit(*this, item.value));
-		return out;
-	}
-
-	Out operator()(const Json::Object &members) const
-	{
-		Out out = Out::object();
-		for (const auto &[key, member] : members)
-			out[key] = std::visit(*this, member.value);
-		return out;
-	}
-};
-
-std::string dump(const Json::Object &object, int indent)
+Json text_or_null(const char *text)
 {
-	return Convert()(object).dump(indent, ' ', true, Convert::Out::error_handler_t::replace);
+	return text ? Json(text) : Json();
 }
 
-} // namespace
-
-void print_json(const Json::Object &object)
+Json text_or_null(const std::string &text)
 {
-	std::puts(dump(object, -1).c_str());
+	return text.empty() ? Json() : Json(text);
 }
 
-std::string indented_json(const Json::Object &object)
+std::string json_text(const Json &value, int indent)
 {
-	return dump(object, 2) + '\n';
+	return value.dump(indent, ' ', true, Json::error_handler_t::replace);
+}
+
+void print_json(const Json &value)
+{
+	std::puts(json_text(value).c_str());
 }
 
 } // namespace vext::tool

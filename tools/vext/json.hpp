@@ -1,47 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// A JSON value to print. It keeps the JSON library, which is slow to compile, in json.cpp.
+// JSON output. The library is slow to compile, so only a file that builds a value includes
+// <nlohmann/json.hpp>.
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
-#include <utility>
-#include <variant>
-#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
 
 namespace vext::tool {
 
-struct Json {
-	using Array = std::vector<Json>;
-	using Object = std::vector<std::pair<std::string, Json>>;
+using Json = nlohmann::ordered_json;
 
-	Json() = default;
-	Json(bool truth) : value(truth) {}
-	Json(int number) : value(int64_t{number}) {}
-	Json(uint32_t number) : value(uint64_t{number}) {}
-	Json(uint64_t number) : value(number) {}
-	Json(double number) : value(number) {}
-	Json(std::string text) : value(std::move(text)) {}
-	Json(const char *text) : Json(text ? Json(std::string(text)) : Json()) {}
-	Json(Array items) : value(std::move(items)) {}
-	Json(Object members) : value(std::move(members)) {}
-	template <typename T>
-	Json(const std::optional<T> &maybe) : Json(maybe ? Json(*maybe) : Json())
-	{
-	}
+// The text, or null if there is none.
+Json text_or_null(const char *text);
+Json text_or_null(const std::string &text);
 
-	std::variant<std::nullptr_t, bool, int64_t, uint64_t, double, std::string, Array, Object>
-		value;
-};
-
-inline Json unless_empty(const std::string &text)
-{
-	return text.empty() ? Json() : Json(text);
-}
-
-// One line of ASCII on standard output. Bytes that are not UTF-8 become U+FFFD.
-void print_json(const Json::Object &object);
-// The same as the text of a file that people read too.
-std::string indented_json(const Json::Object &object);
+// In ASCII, and by default on one line. Bytes that are not UTF-8 become U+FFFD.
+std::string json_text(const Json &value, int indent = -1);
+// One such line on standard output.
+void print_json(const Json &value);
 
 } // namespace vext::tool

@@ -2,12 +2,15 @@
 // vext list: the devices, their extensions, and the plugins that were skipped.
 #include <algorithm>
 #include <cstdio>
+#include <memory>
+#include <vector>
 
 #include <infiniband/verbs_ext.h>
+#include <nlohmann/json.hpp>
 
-#include "command.hpp"
 #include "devices.hpp"
 #include "json.hpp"
+#include "subcommands.hpp"
 #include "text.hpp"
 
 namespace vext::tool {
@@ -42,31 +45,31 @@ struct Listing {
 	Extensions without_device, failures;
 };
 
-Json::Array extensions_json(const Extensions &extensions)
+Json extensions_json(const Extensions &extensions)
 {
-	Json::Array items;
+	Json items = Json::array();
 	for (const ibv_ext_info *info : extensions.all()) {
 		const auto has = [&](uint32_t flag) { return (info->flags & flag) != 0; };
-		items.emplace_back(
-			Json::Object{{"name", info->name},
-				     {"version", info->version},
-				     {"path", info->path},
-				     {"context_ops", has(IBV_EXT_INFO_CONTEXT_OPS)},
-				     {"device_ops", has(IBV_EXT_INFO_DEVICE_OPS)},
-				     {"device_specific", has(IBV_EXT_INFO_DEVICE_SPECIFIC)}});
+		items.push_back({{"name", info->name},
+				 {"version", info->version},
+				 {"path", text_or_null(info->path)},
+				 {"context_ops", has(IBV_EXT_INFO_CONTEXT_OPS)},
+				 {"device_ops", has(IBV_EXT_INFO_DEVICE_OPS)},
+				 {"device_specific", has(IBV_EXT_INFO_DEVICE_SPECIFIC)}});
 	}
 	return items;
 }
 
 void show_json(const Listing &listing)
 {
-	Json::Array devices, failures;
+	Json devices = Json::array(), failures = Json::array();
 	for (const Device &device : listing.devices)
-		devices.emplace_back(Json::Object{
-			{"name", device.name}, {"extensions", extensions_json(device.extensions)}});
+		devices.push_back({{"name", device.name},
+				   {"extensions", extensions_json(device.extensions)}});
 	for (const ibv_ext_info *info : listing.failures.all())
-		failures.emplace_back(Json::Object{
-			{"name", info->name}, {"path", info->path}, {"reason", info->error}});
+		failures.push_back({{"name", text_or_null(info->name)},
+				    {"path", text_or_null(info->path)},
+				    {"reason", info->error}});
 	const int error = listing.devices_error;
 	print_json({{"devices", devices},
 		    {"devices_error",
@@ -109,37 +112,21 @@ void show_text(const Listing &listing)
 	}
 }
 
-class List final : public Command {
-	const char *name() const override { return "list"; }
-	const char *summary() const override
-	{
-		return "List each device's extensions, and the plugins that failed to load";
-	}
-
-	void declare(Syntax &syntax) override
-	{
-		syntax.footer(
-			"Exit status: 0, also with no device; 1 if a plugin failed to load or the\n"
-			"devices could not be listed; 2 for bad usage.");
-	}
-
-	int run(bool json) override
-	{
-		const Devices devices;
-		std::vector<Device> served;
-		for (ibv_device *device : devices.all())
-			served.push_back({ibv_get_device_name(device),
-					  Extensions(ibv_get_ext_list(device, nullptr))});
-		// Failures last: a plugin's init runs only once a listing has needed it.
-		const Listing listing{std::move(served), devices.error(),
-				      Extensions(ibv_get_ext_list(nullptr, nullptr)),
-				      Extensions(ibv_get_ext_failures(nullptr))};
-		(json ? show_json : show_text)(listing);
-		return listing.failures.all().empty() && !devices.error() ? exit_ok : exit_problem;
-	}
-};
-
-const Listed<List> listed;
-
 } // namespace
+
+int list_command(bool json)
+{
+	const Devices devices;
+	std::vector<Device> served;
+	for (ibv_device *device : devices.all())
+		served.push_back({ibv_get_device_name(device),
+				  Extensions(ibv_get_ext_list(device, nullptr))});
+	// Failures last: a plugin's init runs only once a listing has needed it.
+	const Listing listing{std::move(served), devices.error(),
+			      Extensions(ibv_get_ext_list(nullptr, nullptr)),
+			      Extensions(ibv_get_ext_failures(nullptr))};
+	(json ? show_json : show_text)(listing);
+	return listing.failures.all().empty() && !devices.error() ? exit_ok : exit_problem;
+}
+
 } // namespace vext::tool

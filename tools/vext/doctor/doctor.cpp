@@ -12,7 +12,7 @@
 #include "process.hpp"
 #include "self_test.hpp"
 #include "stacks.hpp"
-#include "tools/vext/command.hpp"
+#include "tools/vext/subcommands.hpp"
 #include "tools/vext/tables.hpp"
 #include "tools/vext/text.hpp"
 #include "util/text.hpp"
@@ -91,16 +91,20 @@ bool examine_monitors(const vext_mmu_notify_ops &notify, Examination &result)
 		same_word(wanted_monitor(), "userfaultfd") ||
 		(same_word(wanted_monitor(), "auto") && best != VEXT_MONITOR_UMMUNOTIFY);
 	const bool fatal = calls_userfaultfd && userfaultfd.cause == "seccomp-kills";
-	result.findings = {
-		fatal ? Finding{"monitor",
-				Level::problem,
-				"fatal",
-				"a program would be killed as it opens a cache",
-				{{"until userfaultfd is allowed",
-				  best == VEXT_MONITOR_UMMUNOTIFY ? "unset VEXT_MONITOR"
-								  : "export VEXT_MONITOR=none"}}}
-		      : check_choice(notify, best, result),
-		module, userfaultfd};
+	if (fatal) {
+		const Fix fix{"until userfaultfd is allowed", best == VEXT_MONITOR_UMMUNOTIFY
+								      ? "unset VEXT_MONITOR"
+								      : "export VEXT_MONITOR=none"};
+		result.findings.push_back({"monitor",
+					   Level::problem,
+					   "fatal",
+					   "a program would be killed as it opens a cache",
+					   {fix}});
+	} else {
+		result.findings.push_back(check_choice(notify, best, result));
+	}
+	result.findings.push_back(module);
+	result.findings.push_back(userfaultfd);
 	result.findings.push_back(check_counter(result.channel_monitor, result.channel_flags));
 	return !fatal;
 }
@@ -147,22 +151,21 @@ const char *level_name(Level level)
 
 void show_json(const Examination &result)
 {
-	Json::Object checks;
+	Json checks = Json::object();
 	for (const Finding &finding : result.findings) {
-		Json::Array fixes;
+		Json fixes = Json::array();
 		for (const Fix &fix : finding.fixes)
-			fixes.emplace_back(Json::Object{{"note", unless_empty(fix.when)},
-							{"command", unless_empty(fix.command)}});
-		checks.emplace_back(finding.check,
-				    Json::Object{{"level", level_name(finding.level)},
-						 {"cause", finding.cause},
-						 {"summary", finding.summary},
-						 {"fixes", fixes},
-						 {"facts", finding.facts}});
+			fixes.push_back({{"note", text_or_null(fix.when)},
+					 {"command", text_or_null(fix.command)}});
+		checks[finding.check] = {{"level", level_name(finding.level)},
+					 {"cause", finding.cause},
+					 {"summary", finding.summary},
+					 {"fixes", fixes},
+					 {"facts", finding.facts}};
 	}
 	print_json({{"healthy", result.healthy()},
-		    {"monitor", result.monitor},
-		    {"container", container_name(find_container())},
+		    {"monitor", text_or_null(result.monitor.value_or(""))},
+		    {"container", text_or_null(container_name(find_container()))},
 		    {"checks", checks}});
 }
 
@@ -182,38 +185,13 @@ void show_text(const Examination &result)
 	}
 }
 
-class Doctor final : public Command {
-	const char *name() const override { return "doctor"; }
-	const char *summary() const override
-	{
-		return "Tell what a program would get here and how to improve it, and run a self-test";
-	}
-
-	void declare(Syntax &syntax) override
-	{
-		syntax.rest(words_);
-		syntax.footer(
-			"With \"-- PROGRAM\" it reports on the UCX and libfabric which that would load, and does\n"
-			"not run it.\n"
-			"\n"
-			"Run it as the program is run: as its user, with its variables, in its container.\n"
-			"It changes nothing.\n"
-			"\n"
-			"Exit status: 0 if there are at most notes and warnings; 1 if there is a problem;\n"
-			"2 for bad usage; 3 if the program is not found.");
-	}
-
-	int run(bool json) override
-	{
-		const Examination result = examine(words_.empty() ? "" : words_.front());
-		(json ? show_json : show_text)(result);
-		return result.healthy() ? exit_ok : exit_problem;
-	}
-
-	std::vector<std::string> words_;
-};
-
-const Listed<Doctor> listed;
-
 } // namespace
+
+int doctor_command(const std::string &program, bool json)
+{
+	const Examination result = examine(program);
+	(json ? show_json : show_text)(result);
+	return result.healthy() ? exit_ok : exit_problem;
+}
+
 } // namespace vext::tool

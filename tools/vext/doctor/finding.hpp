@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <nlohmann/json.hpp>
+
 #include "tools/vext/json.hpp"
 
 namespace vext::tool {
@@ -27,7 +29,7 @@ struct Finding {
 	std::string cause; // a fixed word, for scripts
 	std::string summary;
 	std::vector<Fix> fixes{};
-	Json::Object facts{};
+	Json facts = Json::object();
 };
 
 } // namespace vext::tool

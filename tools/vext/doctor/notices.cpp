@@ -70,7 +70,7 @@ Finding not_usable(int error)
 Finding running(const std::vector<Message> &ports)
 {
 	Finding finding{"notices", Level::ok, "running", "vext-noticed is running"};
-	Json::Array facts;
+	Json facts = Json::array();
 	for (const Message &port : ports) {
 		const bool unreachable = port.flags & Message::unreachable;
 		if (unreachable) {
@@ -78,10 +78,10 @@ Finding running(const std::vector<Message> &ports)
 			finding.cause = "sa-unreachable";
 		}
 		finding.summary += "; " + port.port().text() + " (" + port.text() + ")";
-		facts.emplace_back(Json::Object{{"ca", port.port().ca},
-						{"port", port.port_number},
-						{"reachable", !unreachable},
-						{"state", port.text()}});
+		facts.push_back({{"ca", port.port().ca},
+				 {"port", port.port_number},
+				 {"reachable", !unreachable},
+				 {"state", port.text()}});
 	}
 	finding.facts = {{"ports", facts}};
 	return finding;

@@ -144,7 +144,7 @@ Finding check_settings()
 		if (!known && !name.starts_with("VEXT_"))
 			continue;
 		finding.cause = "set";
-		finding.facts.emplace_back(name, std::string(value));
+		finding.facts[name] = std::string(value);
 		finding.summary += (finding.summary.empty() ? "" : ", ") + std::string(*entry);
 		if (!known) {
 			finding.level = Level::note;

@@ -69,9 +69,8 @@ Finding describe(const Stack &stack, const ProbedLibrary &library, bool monitor_
 			stack.name + " " + version + " at " + library.text + ": vext run --" +
 				stack.check + " "};
 	const std::vector<std::string> verified = verified_versions(stack);
-	finding.facts = {{"path", library.text},
-			 {"version", version},
-			 {"verified_versions", Json::Array(verified.begin(), verified.end())}};
+	finding.facts = {
+		{"path", library.text}, {"version", version}, {"verified_versions", verified}};
 	if (!stack.is_verified(library.version)) {
 		finding.cause = "unverified";
 		finding.summary += "turns its cache off, as we have verified only " +

@@ -2,8 +2,11 @@
 // vext env: prints the environment that vext run would set.
 #include <cstdio>
 
+#include <nlohmann/json.hpp>
+
 #include "environment.hpp"
 #include "tools/vext/json.hpp"
+#include "tools/vext/subcommands.hpp"
 
 namespace vext::tool {
 namespace {
@@ -37,51 +40,32 @@ std::string for_modulefile(const Change &change)
 
 void show_json(const std::vector<Change> &changes)
 {
-	Json::Array list;
+	Json list = Json::array();
 	for (const Change &change : changes)
-		list.emplace_back(Json::Object{{"variable", change.variable},
-					       {"value", change.value},
-					       {"appends", change.appends}});
+		list.push_back({{"variable", change.variable},
+				{"value", change.value ? Json(*change.value) : Json()},
+				{"appends", change.appends}});
 	print_json({{"changes", list}});
 }
 
-class Env final : public Command {
-	const char *name() const override { return "env"; }
-	const char *summary() const override
-	{
-		return "Print the environment that \"vext run\" would set, for a job script or a module";
-	}
+} // namespace
 
-	void declare(Syntax &syntax) override
-	{
-		options_.declare(syntax);
-		syntax.optional("--format", format_, "sh, the default, or modulefile");
-		syntax.footer("In a job script: eval \"$(vext env --mpi)\"");
-	}
-
-	int run(bool json) override
-	{
-		const bool modulefile = format_ == "modulefile";
-		if (format_ && *format_ != "sh" && !modulefile)
-			throw Failure(exit_usage,
-				      "--format must be sh or modulefile, not \"" + *format_ + '"');
-		const std::vector<Change> changes = options_.environment();
-		if (json) {
-			show_json(changes);
-			return exit_ok;
-		}
-		if (modulefile)
-			std::puts("#%Module");
-		for (const Change &change : changes)
-			std::puts((modulefile ? for_modulefile : for_shell)(change).c_str());
+int env_command(const RunOptions &options, const std::string &format, bool json)
+{
+	const bool modulefile = format == "modulefile";
+	if (format != "sh" && !modulefile)
+		throw Failure(exit_usage,
+			      "--format must be sh or modulefile, not \"" + format + '"');
+	const std::vector<Change> changes = options.environment();
+	if (json) {
+		show_json(changes);
 		return exit_ok;
 	}
+	if (modulefile)
+		std::puts("#%Module");
+	for (const Change &change : changes)
+		std::puts((modulefile ? for_modulefile : for_shell)(change).c_str());
+	return exit_ok;
+}
 
-	RunOptions options_;
-	std::optional<std::string> format_;
-};
-
-const Listed<Env> listed;
-
-} // namespace
 } // namespace vext::tool

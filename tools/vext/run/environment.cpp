@@ -64,26 +64,6 @@ std::optional<std::string> one_if(bool on)
 
 } // namespace
 
-void RunOptions::declare(Syntax &syntax)
-{
-	syntax.flag("--cache-remote", cache_remote,
-		    "Also keep registrations with remote rights. Their\n"
-		    "rkeys then outlive ibv_dereg_mr: a peer that has one\n"
-		    "can still read or write that memory, even after the\n"
-		    "program has freed it or put it to another use");
-	syntax.flag("--ucx", ucx, "Instead, keep UCX's own cache true");
-	syntax.flag("--libfabric", libfabric, "Instead, keep libfabric's own cache true");
-	syntax.flag("--mpi", mpi, "Both, and turn the MPI's own cache off");
-	syntax.flag("--strict", strict,
-		    "End the program, with status 1, where it would\n"
-		    "otherwise go on with less than was asked");
-	syntax.flag("--stats", stats,
-		    "At exit, print on standard error what was cached,\n"
-		    "checked and invalidated in each process");
-	syntax.optional("--stats-file", stats_file,
-			"Each process that registers adds a line of JSON\nto this file");
-}
-
 std::vector<Change> RunOptions::environment() const
 {
 	if (keeps_a_stack_true() && cache_remote)

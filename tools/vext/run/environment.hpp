@@ -2,6 +2,9 @@
 // The options that `vext run` and `vext env` share, and the environment that they stand for.
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include "tools/vext/command.hpp"
 
 namespace vext::tool {
@@ -13,7 +16,6 @@ struct Change {
 };
 
 struct RunOptions {
-	void declare(Syntax &syntax);
 	bool keeps_a_stack_true() const { return ucx || libfabric || mpi; }
 
 	// Throws Failure.

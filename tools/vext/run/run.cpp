@@ -9,6 +9,7 @@
 #include "adapters/common/switches.hpp"
 #include "launchers.hpp"
 #include "tools/vext/executable.hpp"
+#include "tools/vext/subcommands.hpp"
 #include "tools/vext/text.hpp"
 #include "util/fd.hpp"
 
@@ -60,67 +61,41 @@ bool is_first_rank_on_node()
 	return true;
 }
 
-class Run final : public Command {
-public:
-	const char *name() const override { return "run"; }
-	const char *summary() const override
-	{
-		return "Run an unmodified program with its registrations cached";
-	}
-
-	void declare(Syntax &syntax) override
-	{
-		options_.declare(syntax);
-		syntax.rest(words_);
-		syntax.footer(
-			"vext run [OPTIONS] -- PROGRAM [ARGUMENT...]\n\n"
-			"The exit status is the program's; 126 if it cannot be run, 127 if it is not\n"
-			"found, 1 if an adapter cannot be preloaded or a rank would be left out, and 2 for bad usage.");
-	}
-
-	int run(bool) override
-	{
-		if (words_.empty())
-			throw Failure(exit_usage, "a program is required: vext run -- PROGRAM");
-		const std::vector<Change> changes = options_.environment();
-		if (options_.keeps_a_stack_true())
-			check_launcher(words_, changes);
-		if (const char *why = why_no_preload(words_[0]))
-			go_without_adapters(why);
-		if (const auto &path = options_.stats_file;
-		    path &&
-		    !Fd(open(path->c_str(), O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY, 0666)))
-			throw Failure(exit_problem, with_reason("cannot write " + *path, errno));
-		for (const Change &change : changes)
-			apply(change);
-
-		std::vector<char *> argv(words_.size() + 1);
-		for (size_t i = 0; i < words_.size(); i++)
-			argv[i] = words_[i].data();
-		execvp(argv[0], argv.data());
-		const int error = errno;
-		throw Failure(error == ENOENT ? exit_no_program : exit_cannot_execute,
-			      with_reason("cannot run " + words_[0], error));
-	}
-
-private:
-	// The stacks' own variables still reach such a program, and turn their caches off.
-	void go_without_adapters(const char *why) const
-	{
-		const std::string reason =
-			"nothing can be preloaded into " + words_[0] + ", as " + why;
-		if (options_.strict)
-			throw Failure(exit_problem, reason);
-		if (options_.keeps_a_stack_true() && is_first_rank_on_node())
-			std::fprintf(stderr, "vext: registration caches are turned off: %s\n",
-				     printable(reason).c_str());
-	}
-
-	RunOptions options_;
-	std::vector<std::string> words_;
-};
-
-const Listed<Run> listed;
+// The stacks' own variables still reach such a program, and turn their caches off.
+void go_without_adapters(const RunOptions &options, const std::string &program, const char *why)
+{
+	const std::string reason = "nothing can be preloaded into " + program + ", as " + why;
+	if (options.strict)
+		throw Failure(exit_problem, reason);
+	if (options.keeps_a_stack_true() && is_first_rank_on_node())
+		std::fprintf(stderr, "vext: registration caches are turned off: %s\n",
+			     printable(reason).c_str());
+}
 
 } // namespace
+
+int run_command(const RunOptions &options, std::vector<std::string> words)
+{
+	if (words.empty())
+		throw Failure(exit_usage, "a program is required: vext run -- PROGRAM");
+	const std::vector<Change> changes = options.environment();
+	if (options.keeps_a_stack_true())
+		check_launcher(words, changes);
+	if (const char *why = why_no_preload(words[0]))
+		go_without_adapters(options, words[0], why);
+	if (const auto &path = options.stats_file;
+	    path && !Fd(open(path->c_str(), O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY, 0666)))
+		throw Failure(exit_problem, with_reason("cannot write " + *path, errno));
+	for (const Change &change : changes)
+		apply(change);
+
+	std::vector<char *> argv(words.size() + 1);
+	for (size_t i = 0; i < words.size(); i++)
+		argv[i] = words[i].data();
+	execvp(argv[0], argv.data());
+	const int error = errno;
+	throw Failure(error == ENOENT ? exit_no_program : exit_cannot_execute,
+		      with_reason("cannot run " + words[0], error));
+}
+
 } // namespace vext::tool

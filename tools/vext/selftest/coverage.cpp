@@ -79,16 +79,13 @@ Coverage measure_coverage(Workers &workers, const Target &target, const Selectio
 			continue;
 		const auto answers = measure_row(workers, target, change, selection.hugetlb);
 		auto next = answers.begin();
-		Json::Object cache_row, control_row;
 		for (const Kind &kind : matrix::kinds()) {
 			const Answer &ours = *next++, &control = *next++;
-			cache_row.emplace_back(kind.name, ours.for_report());
-			control_row.emplace_back(kind.name, control.for_report());
+			coverage.cells.push_back(
+				{change.name, kind.name, ours.for_report(), control.for_report()});
 			count_cell(coverage, std::string(change.name) + " on " + kind.name, ours,
 				   control);
 		}
-		coverage.cache.emplace_back(change.name, std::move(cache_row));
-		coverage.control.emplace_back(change.name, std::move(control_row));
 	}
 	return coverage;
 }

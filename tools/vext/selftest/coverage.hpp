@@ -3,7 +3,6 @@
 #pragma once
 
 #include "target.hpp"
-#include "tools/vext/json.hpp"
 #include "workers.hpp"
 
 namespace vext::tool {
@@ -14,6 +13,12 @@ struct Selection {
 	bool hugetlb = false;
 };
 
+// One cell, in the words of the report.
+struct Verdicts {
+	const char *change, *kind;
+	std::string cache, control;
+};
+
 struct Coverage {
 	// Cells, by our cache's verdict.
 	uint64_t fresh = 0, bypassed = 0, limit = 0, skipped = 0;
@@ -21,8 +26,7 @@ struct Coverage {
 	uint64_t proven = 0;
 	// A line for each cell that moved wrong bytes, and for each that could not be measured.
 	std::vector<std::string> wrong, errors;
-	// For each change, the verdict on each kind.
-	Json::Object cache, control;
+	std::vector<Verdicts> cells;
 };
 
 Coverage measure_coverage(Workers &workers, const Target &target, const Selection &selection);

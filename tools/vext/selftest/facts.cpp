@@ -9,6 +9,8 @@
 #include <array>
 #include <sstream>
 
+#include <nlohmann/json.hpp>
+
 #include "tools/vext/doctor/container.hpp"
 #include "tools/vext/doctor/counter.hpp"
 #include "tools/vext/doctor/monitors.hpp"
@@ -82,7 +84,7 @@ std::string driver(const ibv_device &device)
 	return path.substr(path.rfind('/') + 1);
 }
 
-Json::Object port_facts(uint8_t number, const ibv_port_attr &port)
+Json port_facts(uint8_t number, const ibv_port_attr &port)
 {
 	return {{"number", number},
 		{"state", ibv_port_state_str(port.state)},
@@ -126,7 +128,7 @@ constexpr auto checks = std::to_array<Check>({
 
 } // namespace
 
-Json::Object system_facts(const std::string &folder)
+Json system_facts(const std::string &folder)
 {
 	utsname system{};
 	uname(&system);
@@ -134,12 +136,12 @@ Json::Object system_facts(const std::string &folder)
 	getrlimit(RLIMIT_MEMLOCK, &memlock);
 	return {{"kernel", kernel_version(system.release)},
 		{"architecture", system.machine},
-		{"distribution", unless_empty(os_release("ID"))},
-		{"distribution_version", unless_empty(version_after("", os_release("VERSION_ID")))},
+		{"distribution", text_or_null(os_release("ID"))},
+		{"distribution_version", text_or_null(version_after("", os_release("VERSION_ID")))},
 		{"libibverbs",
-		 unless_empty(version_after("/libibverbs.so.", *read_file("/proc/self/maps")))},
-		{"container", container_name(find_container())},
-		{"processor", unless_empty(processor())},
+		 text_or_null(version_after("/libibverbs.so.", *read_file("/proc/self/maps")))},
+		{"container", text_or_null(container_name(find_container()))},
+		{"processor", text_or_null(processor())},
 		{"cpus", usable_cpus()},
 		{"page_size", uint64_t{page_size()}},
 		{"memlock",
@@ -147,42 +149,42 @@ Json::Object system_facts(const std::string &folder)
 		{"file_system", file_system(folder)}};
 }
 
-Json::Object device_facts(const Target &target, bool may_open)
+Json device_facts(const Target &target, bool may_open)
 {
 	if (!target.device)
 		return {{"type", "io_uring"}};
-	Json::Object facts{{"type", ibv_node_type_str(target.device->node_type)},
-			   {"driver", unless_empty(driver(*target.device))}};
+	Json facts{{"type", ibv_node_type_str(target.device->node_type)},
+		   {"driver", text_or_null(driver(*target.device))}};
 	const std::unique_ptr<ibv_context, int (*)(ibv_context *)> context(
 		may_open ? ibv_open_device(target.device) : nullptr, ibv_close_device);
 	ibv_device_attr device{};
 	if (!context || ibv_query_device(context.get(), &device))
 		return facts;
 
-	Json::Array ports;
+	Json ports = Json::array();
 	for (unsigned number = 1; number <= device.phys_port_cnt; number++)
 		if (ibv_port_attr port{};
 		    !ibv_query_port(context.get(), static_cast<uint8_t>(number), &port))
-			ports.emplace_back(port_facts(static_cast<uint8_t>(number), port));
-	facts.insert(facts.end(), {{"vendor_id", device.vendor_id},
-				   {"vendor_part_id", device.vendor_part_id},
-				   {"hardware_version", device.hw_ver},
-				   {"firmware_version", device.fw_ver},
-				   {"ports", ports},
-				   {"port", target.port ? Json(target.port) : Json()}});
+			ports.push_back(port_facts(static_cast<uint8_t>(number), port));
+	facts.update({{"vendor_id", device.vendor_id},
+		      {"vendor_part_id", device.vendor_part_id},
+		      {"hardware_version", device.hw_ver},
+		      {"firmware_version", device.fw_ver},
+		      {"ports", ports},
+		      {"port", target.port ? Json(target.port) : Json()}});
 	return facts;
 }
 
-Json::Object doctor_facts(Workers &workers)
+Json doctor_facts(Workers &workers)
 {
 	const auto causes =
 		workers.run(checks.size(), [](size_t first, const Workers::Reply &reply) {
 			for (size_t i = first; i < checks.size(); i++)
 				reply(checks[i].run().cause);
 		});
-	Json::Object facts;
+	Json facts = Json::object();
 	for (size_t i = 0; i < checks.size(); i++)
-		facts.emplace_back(checks[i].name, causes[i].for_report());
+		facts[checks[i].name] = causes[i].for_report();
 	return facts;
 }
 

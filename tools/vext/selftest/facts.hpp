@@ -11,10 +11,10 @@
 namespace vext::tool {
 
 // folder: where the matrix makes its files.
-Json::Object system_facts(const std::string &folder);
+Json system_facts(const std::string &folder);
 // may_open: whether this process can expect to survive opening the device.
-Json::Object device_facts(const Target &target, bool may_open);
+Json device_facts(const Target &target, bool may_open);
 // The causes that vext doctor gives for the checks that bear on the results.
-Json::Object doctor_facts(Workers &workers);
+Json doctor_facts(Workers &workers);
 
 } // namespace vext::tool

@@ -76,33 +76,37 @@ bool Results::passed() const
 	return outcome(*this).name == "passed";
 }
 
-Json::Object make_report(const Results &results)
+Json make_report(const Results &results)
 {
-	const auto array = [](const std::vector<std::string> &lines) {
-		return Json::Array(lines.begin(), lines.end());
-	};
-	Json::Array timings;
+	Json timings = Json::array();
 	for (const Timing &timing : results.timings)
-		timings.emplace_back(Json::Object{{"operation", timing.operation},
-						  {"bytes", uint64_t{timing.bytes}},
-						  {"nanoseconds", timing.nanoseconds}});
+		timings.push_back(
+			{{"operation", timing.operation},
+			 {"bytes", uint64_t{timing.bytes}},
+			 {"nanoseconds", timing.nanoseconds ? Json(*timing.nanoseconds) : Json()}});
 	const Coverage &coverage = results.coverage;
+	Json cache = Json::object(), control = Json::object();
+	for (const Verdicts &cell : coverage.cells) {
+		cache[cell.change][cell.kind] = cell.cache;
+		control[cell.change][cell.kind] = cell.control;
+	}
 	return {{"version", VEXT_VERSION},
 		{"outcome", std::string(outcome(results).name)},
-		{"wrong", array(coverage.wrong)},
-		{"errors", array(all_errors(results))},
+		{"wrong", coverage.wrong},
+		{"errors", all_errors(results)},
 		{"system", results.system},
 		{"device", results.device},
 		{"doctor", results.doctor},
 		{"monitor", results.monitor.failed ? Json() : Json(results.monitor.text)},
-		{"cells", Json::Object{{"fresh", coverage.fresh},
-				       {"proven", coverage.proven},
-				       {"bypassed", coverage.bypassed},
-				       {"limit", coverage.limit},
-				       {"skipped", coverage.skipped}}},
+		{"cells",
+		 {{"fresh", coverage.fresh},
+		  {"proven", coverage.proven},
+		  {"bypassed", coverage.bypassed},
+		  {"limit", coverage.limit},
+		  {"skipped", coverage.skipped}}},
 		{"benchmark", timings},
-		{"cache", coverage.cache},
-		{"control", coverage.control}};
+		{"cache", cache},
+		{"control", control}};
 }
 
 void print_summary(const Results &results)

@@ -2,13 +2,16 @@
 // The results of vext selftest, as the report and as a summary for the terminal.
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include "benchmark.hpp"
 #include "coverage.hpp"
+#include "tools/vext/json.hpp"
 
 namespace vext::tool {
 
 struct Results {
-	Json::Object system, device, doctor;
+	Json system, device, doctor;
 	// The monitor's name, or why nothing could be measured.
 	Answer monitor;
 	Coverage coverage;
@@ -17,7 +20,7 @@ struct Results {
 	bool passed() const;
 };
 
-Json::Object make_report(const Results &results);
+Json make_report(const Results &results);
 void print_summary(const Results &results);
 
 } // namespace vext::tool

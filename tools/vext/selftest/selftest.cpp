@@ -4,9 +4,9 @@
 
 #include "facts.hpp"
 #include "report.hpp"
-#include "tools/vext/command.hpp"
 #include "tools/vext/devices.hpp"
 #include "tools/vext/files.hpp"
+#include "tools/vext/subcommands.hpp"
 #include "tools/vext/tables.hpp"
 #include "tools/vext/text.hpp"
 #include "util/text.hpp"
@@ -14,18 +14,7 @@
 namespace vext::tool {
 namespace {
 
-using Argument = std::optional<std::string>;
-
 constexpr const char *no_device = "io_uring";
-
-uint64_t number_from_one_to(uint64_t most, const char *option, const std::string &text)
-{
-	const uint64_t number = parse_number(text).value_or(0);
-	if (number < 1 || number > most)
-		throw Failure(exit_usage, std::string(option) + " must be a number from 1 to " +
-						  std::to_string(most) + ", not \"" + text + '"');
-	return number;
-}
 
 const matrix::Change &find_change(const std::string &name)
 {
@@ -38,7 +27,7 @@ const matrix::Change &find_change(const std::string &name)
 	throw Failure(exit_usage, "there is no change \"" + name + "\"; there are: " + known);
 }
 
-std::vector<ibv_device *> candidates(const Devices &devices, const Argument &name)
+std::vector<ibv_device *> candidates(const Devices &devices, const std::optional<std::string> &name)
 {
 	if (name == no_device)
 		return {nullptr};
@@ -121,9 +110,9 @@ public:
 			fail();
 	}
 
-	void write(const Json::Object &report)
+	void write(const Json &report)
 	{
-		if (std::fputs(indented_json(report).c_str(), file_.get()) < 0 ||
+		if (std::fputs((json_text(report, 2) + '\n').c_str(), file_.get()) < 0 ||
 		    std::fclose(file_.release()))
 			fail();
 	}
@@ -139,75 +128,39 @@ private:
 	std::unique_ptr<FILE, int (*)(FILE *)> file_;
 };
 
-class SelfTest final : public Command {
-	const char *name() const override { return "selftest"; }
-	const char *summary() const override
-	{
-		return "Run the coverage matrix and a benchmark on an RDMA device, and write a report";
-	}
-
-	void declare(Syntax &syntax) override
-	{
-		syntax.optional("--device", device_,
-				"An RDMA device, or io_uring; by default the first that works");
-		syntax.optional("--port", port_, "Its port; by default the first that is active");
-		syntax.optional("--output", output_,
-				"The report's file; by default vext-selftest.json");
-		syntax.optional("--change", change_,
-				"Run only this row of the matrix, such as munmap");
-		syntax.optional("--timeout", timeout_,
-				"The seconds that one case may take; by default 60");
-		syntax.flag("--hugetlb", hugetlb_,
-			    "Test hugetlb too; some kernels then keep a few huge pages reserved");
-		syntax.footer(
-			"The device sends only to itself. The test needs no root and changes no setting.\n"
-			"The report has no names, addresses, GUIDs or paths.\n"
-			"\n"
-			"Exit status: 0 if it passed; 1 if not; 2 for bad usage.");
-	}
-
-	int run(bool json) override
-	{
-		const auto port =
-			static_cast<uint8_t>(port_ ? number_from_one_to(255, "--port", *port_) : 0);
-		if (port && device_ == no_device)
-			throw Failure(exit_usage, "io_uring has no ports");
-		const std::chrono::seconds timeout(
-			number_from_one_to(86400, "--timeout", timeout_.value_or("60")));
-		const Selection selection{change_ ? &find_change(*change_) : nullptr, hugetlb_};
-		const Devices devices;
-		const auto allowed = candidates(devices, device_);
-		const std::string path = output_.value_or("vext-selftest.json");
-		ReportFile file(path);
-
-		const std::string folder = temporary_folder();
-		Workers workers(folder, timeout);
-		const auto [target, monitor] = choose(workers, allowed, port);
-		if (!json)
-			introduce(target);
-		Results results{system_facts(folder), device_facts(target, !monitor.died),
-				doctor_facts(workers), monitor};
-		if (!monitor.failed) {
-			results.coverage = measure_coverage(workers, target, selection);
-			results.timings = run_benchmark(workers, target);
-		}
-
-		const Json::Object report = make_report(results);
-		if (json)
-			print_json(report);
-		else
-			print_summary(results);
-		file.write(report);
-		if (!json)
-			std::printf("%-9s %s\n", "report", printable(path).c_str());
-		return results.passed() ? exit_ok : exit_problem;
-	}
-
-	Argument device_, port_, output_, change_, timeout_;
-	bool hugetlb_ = false;
-};
-
-const Listed<SelfTest> listed;
-
 } // namespace
+
+int selftest_command(const SelfTestOptions &options, bool json)
+{
+	if (options.port && options.device == no_device)
+		throw Failure(exit_usage, "io_uring has no ports");
+	const Selection selection{options.change ? &find_change(*options.change) : nullptr,
+				  options.hugetlb};
+	const Devices devices;
+	const auto allowed = candidates(devices, options.device);
+	ReportFile file(options.output);
+
+	const std::string folder = temporary_folder();
+	Workers workers(folder, options.timeout);
+	const auto [target, monitor] = choose(workers, allowed, options.port);
+	if (!json)
+		introduce(target);
+	Results results{system_facts(folder), device_facts(target, !monitor.died),
+			doctor_facts(workers), monitor};
+	if (!monitor.failed) {
+		results.coverage = measure_coverage(workers, target, selection);
+		results.timings = run_benchmark(workers, target);
+	}
+
+	const Json report = make_report(results);
+	if (json)
+		print_json(report);
+	else
+		print_summary(results);
+	file.write(report);
+	if (!json)
+		std::printf("%-9s %s\n", "report", printable(options.output).c_str());
+	return results.passed() ? exit_ok : exit_problem;
+}
+
 } // namespace vext::tool

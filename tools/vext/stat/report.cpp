@@ -5,6 +5,8 @@
 #include <cinttypes>
 #include <cstdio>
 
+#include <nlohmann/json.hpp>
+
 #include "tools/vext/json.hpp"
 #include "tools/vext/tables.hpp"
 #include "tools/vext/text.hpp"
@@ -55,13 +57,16 @@ Reasons reasons(const uint64_t (&counts)[VEXT_MR_MAX_REASONS], const char *(*nam
 	return found;
 }
 
-Json::Object counts_json(const Stats &stats, const vext_mr_cache_ops &names)
+Json counts_json(const Stats &stats, const vext_mr_cache_ops &names)
 {
-	Json::Object counts{{"hit_rate", hit_rate(stats)}};
+	const auto rate = hit_rate(stats);
+	Json counts{{"hit_rate", rate ? Json(*rate) : Json()}};
 	for (const auto &[name, member] : counters)
-		counts.emplace_back(name, stats.*member);
+		counts[name] = stats.*member;
 	const auto add = [&](const char *key, const Reasons &found) {
-		counts.emplace_back(key, Json::Object(found.begin(), found.end()));
+		counts[key] = Json::object();
+		for (const auto &[name, count] : found)
+			counts[key][name] = count;
 	};
 	add("bypasses_by_reason", reasons(stats.bypasses_by_reason, names.bypass_name));
 	add("invalidations_by_reason",
@@ -189,14 +194,14 @@ const char *state_of(const adapter::StackFigures &figures)
 }
 
 // With the keys of --stats-file.
-Json::Object adapters_json(const std::vector<AdapterSample> &adapters)
+Json adapters_json(const std::vector<AdapterSample> &adapters)
 {
-	Json::Object all;
+	Json all = Json::object();
 	for (const auto &[names, figures] : adapters) {
-		Json::Object one{{"cache", state_of(figures)}, {"version", version_of(figures)}};
+		Json one{{"cache", state_of(figures)}, {"version", version_of(figures)}};
 		for (size_t i = 0; i < figures.counts.size(); i++)
-			one.emplace_back(names.figures[i], figures.counts[i]);
-		all.emplace_back(names.key, std::move(one));
+			one[names.figures[i]] = figures.counts[i];
+		all[names.key] = std::move(one);
 	}
 	return all;
 }
@@ -249,16 +254,15 @@ void StatReport::print(const std::vector<Sample> &samples,
 void StatReport::print_as_json(const std::vector<Row> &rows,
 			       const std::vector<AdapterSample> &adapters) const
 {
-	Json::Array caches;
+	Json caches = Json::array();
 	for (const auto &[sample, change, first_answer] : rows) {
-		Json::Object cache{{"id", sample.id},
-				   {"name", unless_empty(sample.name)},
-				   {"device", unless_empty(sample.device)},
-				   {"state", words(sample).name}};
+		Json cache{{"id", sample.id},
+			   {"name", text_or_null(sample.name)},
+			   {"device", text_or_null(sample.device)},
+			   {"state", words(sample).name}};
 		const Stats &stats = sample.stats;
 		if (sample.state == Sample::State::answered) {
-			cache.insert(cache.end(),
-				     {{"monitor", name_of(names_.monitor_name, stats.monitor)},
+			cache.update({{"monitor", name_of(names_.monitor_name, stats.monitor)},
 				      {"max_bytes", stats.max_bytes},
 				      {"max_regions", stats.max_regions},
 				      {"regions", stats.regions},
@@ -268,21 +272,20 @@ void StatReport::print_as_json(const std::vector<Row> &rows,
 				      {"total", counts_json(stats, names_)},
 				      {"interval", counts_json(change, names_)}});
 			if (sample.knows_pools())
-				cache.insert(cache.end(), {{"pds", stats.pds},
-							   {"pools", stats.pools},
-							   {"pool_bytes", stats.pool_bytes}});
+				cache.update({{"pds", stats.pds},
+					      {"pools", stats.pools},
+					      {"pool_bytes", stats.pool_bytes}});
 			if (sample.knows_device_memory())
-				cache.insert(
-					cache.end(),
+				cache.update(
 					{{"device_bytes", stats.device_bytes},
 					 {"device_idle_bytes", stats.device_idle_bytes},
 					 {"max_device_idle_bytes", stats.max_device_idle_bytes}});
 			for (const Flag &flag : cache_flags)
-				cache.emplace_back(flag.key, (stats.flags & flag.bit) != 0);
+				cache[flag.key] = (stats.flags & flag.bit) != 0;
 		} else {
-			cache.emplace_back("reason", words(sample).explanation + sample.problem);
+			cache["reason"] = words(sample).explanation + sample.problem;
 		}
-		caches.emplace_back(std::move(cache));
+		caches.push_back(std::move(cache));
 	}
 	const std::chrono::duration<double> now =
 		std::chrono::system_clock::now().time_since_epoch();
