@@ -75,6 +75,12 @@ static int query(struct vext_mr_cache *cache, struct vext_mr_cache_stats *stats,
 	return 0;
 }
 
+static const char *monitor_name(enum vext_monitor monitor)
+{
+	(void)monitor;
+	return "none";
+}
+
 static const struct vext_mr_cache_ops ops = {
 	.header = {sizeof(ops), 1},
 	.open = open_cache,
@@ -84,6 +90,7 @@ static const struct vext_mr_cache_ops ops = {
 	.invalidate = invalidate,
 	.flush = flush,
 	.query = query,
+	.monitor_name = monitor_name,
 };
 
 static const struct ibv_ext_driver driver = {

@@ -12,7 +12,8 @@ import unittest
 from harness import HANG, Case
 
 HEAD = struct.Struct("=QIIQQiI256s64s")
-STATS_SIZE = 360  # as first released, without pds, pools and pool_bytes
+PDS_OFFSET = 360  # in struct vext_mr_cache_stats
+STATS_SIZE = 1024  # more than that struct has, as it may grow
 SIZE = HEAD.size + 8 + STATS_SIZE
 
 
@@ -59,39 +60,28 @@ class Garbage(Case):
         self.publish(self.pipe()[1], version=2)
         self.assertIn("version 2", self.vext("stat", os.getpid(), status=1))
 
-    def test_a_file_that_says_it_is_shorter_than_any_release(self):
-        file = self.publish(self.pipe()[1], size=SIZE - 1)
+    def test_a_file_that_says_it_is_too_short(self):
+        file = self.publish(self.pipe()[1], size=HEAD.size + 8 + PDS_OFFSET)
         os.ftruncate(file, SIZE)
         self.assertIn("too short", self.vext("stat", os.getpid(), status=1))
 
-    def report(self, ask, later):
-        """On a file with 7 hits, and these members after those of the first release."""
+    def report(self, ask, members):
+        """On a file with these members, from pds on."""
         ear, button = self.pipe()
-        file = self.publish(button, size=SIZE + 8 * len(later))
-        stats = struct.pack(f"=Q{STATS_SIZE - 8}x{len(later)}Q", 7, *later)
+        file = self.publish(button)
+        stats = struct.pack(f"={PDS_OFFSET}x{len(members)}Q", *members)
         self.when_rung(ear, lambda: self.answer(file, 2, stats))
         try:
             return ask("stat", os.getpid(), f"--timeout={HANG}")
         finally:
             self.doCleanups()
 
-    def test_pds_and_pools_are_shown_only_if_the_file_has_them(self):
-        for later, shown in ([], []), ([4], []), ([4, 5, 6], [4, 5, 6]):
-            [cache] = self.report(self.json, later)["caches"]
-            self.assertEqual(cache["total"]["hits"], 7)
-            self.assertEqual([cache[key] for key in ("pds", "pools", "pool_bytes") if key in cache],
-                             shown)
-            self.assertEqual(self.report(self.vext, later).split()[-3:],
-                             list(map(str, shown or "---")))
-
-    def test_device_memory_is_shown_only_if_the_file_has_it(self):
+    def test_device_memory_is_in_the_text_only_while_there_is_some(self):
         keys = "device_bytes", "device_idle_bytes", "max_device_idle_bytes"
-        for device, text in [([], ""), ([30, 20], ""), ([0, 0, 90], ""),
-                             ([30, 20, 90], "  device=30 device-idle=20/90"),
+        for device, text in [([0, 0, 90], ""), ([30, 20, 90], "  device=30 device-idle=20/90"),
                              ([30, 20, 2**64 - 1], "  device=30 device-idle=20")]:
             [cache] = self.report(self.json, [4, 5, 6, *device])["caches"]
-            self.assertEqual([cache[key] for key in keys if key in cache],
-                             device if len(device) == 3 else [])
+            self.assertEqual([cache[key] for key in keys], device)
             self.assertRegex(self.report(self.vext, [4, 5, 6, *device]), f" 6{text}\n$")
 
     def test_a_longer_file_with_the_largest_numbers_and_endless_names(self):

@@ -6,24 +6,33 @@
 
 #include <infiniband/vext_mr_cache.h>
 
+#include "command.hpp"
+
 namespace vext::tool {
 
-// Null, with a sentence for ibv_ext_last_error(), if the plugin is missing.
-inline const vext_mmu_notify_ops *find_notify_ops()
+// Throws Failure if the plugin is missing. The message has no path, as reports quote it.
+template <typename Ops> const Ops &table_of(const char *extension)
 {
-	return static_cast<const vext_mmu_notify_ops *>(
-		ibv_get_ext_op(nullptr, VEXT_MMU_NOTIFY_OPS));
+	const void *table = ibv_get_ext_op(nullptr, extension);
+	if (!table)
+		throw Failure(exit_problem, std::string("the plugin ") + extension + " is missing");
+	return *static_cast<const Ops *>(table);
 }
 
-inline const vext_mr_cache_ops *find_cache_ops()
+inline const vext_mmu_notify_ops &notify_ops()
 {
-	return static_cast<const vext_mr_cache_ops *>(ibv_get_ext_op(nullptr, VEXT_MR_CACHE_OPS));
+	return table_of<vext_mmu_notify_ops>(VEXT_MMU_NOTIFY_OPS);
 }
 
-// The name of a value that may come from a newer library than ours, or be garbage.
+inline const vext_mr_cache_ops &cache_ops()
+{
+	return table_of<vext_mr_cache_ops>(VEXT_MR_CACHE_OPS);
+}
+
+// The name of a value that may be garbage, as another process can give us any.
 template <typename Enum> std::string name_of(const char *(*namer)(Enum), uint32_t value)
 {
-	const char *name = namer ? namer(static_cast<Enum>(value)) : nullptr;
+	const char *name = namer(static_cast<Enum>(value));
 	return name ? name : "unknown-" + std::to_string(value);
 }
 

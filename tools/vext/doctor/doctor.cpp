@@ -115,11 +115,10 @@ Examination examine(const std::string &program)
 	const Gpus gpus;
 	const Devices devices;
 	Examination result;
-	const auto *notify = find_notify_ops();
-	const auto *cache = notify ? find_cache_ops() : nullptr;
 	bool testable = false;
-	if (cache)
-		testable = examine_monitors(*notify, result);
+	if (ibv_get_ext_op(nullptr, VEXT_MMU_NOTIFY_OPS) &&
+	    ibv_get_ext_op(nullptr, VEXT_MR_CACHE_OPS))
+		testable = examine_monitors(notify_ops(), result);
 	else
 		result.findings = {
 			{"plugins",
@@ -135,7 +134,7 @@ Examination examine(const std::string &program)
 	result.findings.push_back(gpus.check());
 	result.findings.push_back(check_notices());
 	if (testable)
-		for (Finding &finding : run_self_test(*cache, devices))
+		for (Finding &finding : run_self_test(cache_ops(), devices))
 			result.findings.push_back(std::move(finding));
 	else
 		result.findings.push_back({"self-test", Level::warning, "not-run",

@@ -95,14 +95,6 @@ Json port_facts(uint8_t number, const ibv_port_attr &port)
 		{"active_width", port.active_width}};
 }
 
-const vext_mmu_notify_ops &notify_ops()
-{
-	const auto *ops = find_notify_ops();
-	if (!ops)
-		throw std::runtime_error("the monitors' plugin is missing");
-	return *ops;
-}
-
 Finding check_counter_of_a_channel()
 {
 	vext_mmu_channel *channel = notify_ops().create_channel(nullptr);

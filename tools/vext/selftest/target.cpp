@@ -4,17 +4,6 @@
 #include "tools/vext/tables.hpp"
 
 namespace vext::tool {
-namespace {
-
-const vext_mr_cache_ops &cache_ops()
-{
-	const auto *ops = find_cache_ops();
-	if (!ops)
-		throw std::runtime_error("the cache's plugin is missing");
-	return *ops;
-}
-
-} // namespace
 
 std::unique_ptr<Pinner> Target::open() const
 {

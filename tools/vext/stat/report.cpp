@@ -57,7 +57,7 @@ Reasons reasons(const uint64_t (&counts)[VEXT_MR_MAX_REASONS], const char *(*nam
 	return found;
 }
 
-Json counts_json(const Stats &stats, const vext_mr_cache_ops &names)
+Json counts_json(const Stats &stats)
 {
 	const auto rate = hit_rate(stats);
 	Json counts{{"hit_rate", rate ? Json(*rate) : Json()}};
@@ -68,31 +68,30 @@ Json counts_json(const Stats &stats, const vext_mr_cache_ops &names)
 		for (const auto &[name, count] : found)
 			counts[key][name] = count;
 	};
-	add("bypasses_by_reason", reasons(stats.bypasses_by_reason, names.bypass_name));
+	add("bypasses_by_reason", reasons(stats.bypasses_by_reason, cache_ops().bypass_name));
 	add("invalidations_by_reason",
-	    reasons(stats.invalidations_by_reason, names.invalidation_name));
+	    reasons(stats.invalidations_by_reason, cache_ops().invalidation_name));
 	return counts;
 }
 
-std::string reasons_text(const Stats &stats, const vext_mr_cache_ops &names)
+std::string reasons_text(const Stats &stats)
 {
 	std::string text;
 	const auto add = [&](const char *kind, const Reasons &found) {
 		for (const auto &[name, count] : found)
 			text += std::string(" ") + kind + ":" + name + "=" + short_count(count);
 	};
-	add("bypass", reasons(stats.bypasses_by_reason, names.bypass_name));
-	add("inval", reasons(stats.invalidations_by_reason, names.invalidation_name));
+	add("bypass", reasons(stats.bypasses_by_reason, cache_ops().bypass_name));
+	add("inval", reasons(stats.invalidations_by_reason, cache_ops().invalidation_name));
 	if (stats.dereg_failures)
 		text += " dereg-failures=" + short_count(stats.dereg_failures);
 	return text;
 }
 
 // Most caches have none, so it has no columns.
-std::string device_memory_text(const Sample &sample)
+std::string device_memory_text(const Stats &stats)
 {
-	const Stats &stats = sample.stats;
-	if (!sample.knows_device_memory() || !stats.device_bytes)
+	if (!stats.device_bytes)
 		return "";
 	std::string text = " device=" + short_size(stats.device_bytes) +
 			   " device-idle=" + short_size(stats.device_idle_bytes);
@@ -150,16 +149,16 @@ std::string in_quotes(const std::string &name)
 	return text + '"';
 }
 
-void introduce(const Sample &sample, const vext_mr_cache_ops &names)
+void introduce(const Sample &sample)
 {
 	const Stats &stats = sample.stats;
 	const std::string name = sample.name.empty() ? "unnamed" : in_quotes(sample.name);
 	const std::string place =
 		sample.device.empty() ? "with a registrar" : "on " + sample.device;
-	std::printf("cache %" PRIu64 ": %s %s, monitor %s%s, %s\n", sample.id,
-		    printable(name).c_str(), printable(place).c_str(),
-		    name_of(names.monitor_name, stats.monitor).c_str(), flags_text(stats).c_str(),
-		    limits_text(stats.max_bytes, stats.max_regions).c_str());
+	std::printf(
+		"cache %" PRIu64 ": %s %s, monitor %s%s, %s\n", sample.id, printable(name).c_str(),
+		printable(place).c_str(), name_of(cache_ops().monitor_name, stats.monitor).c_str(),
+		flags_text(stats).c_str(), limits_text(stats.max_bytes, stats.max_regions).c_str());
 	if (stats.monitor == VEXT_MONITOR_NONE)
 		std::printf("cache %" PRIu64
 			    ": caches nothing; to see why, run vext doctor as the program is run\n",
@@ -218,13 +217,6 @@ void print_adapter(const AdapterSample &sample)
 
 } // namespace
 
-StatReport::StatReport(const Process &process, bool json) : process_(process), json_(json)
-{
-	// Without the plugin, reasons and monitors are shown by number.
-	if (const auto *ops = find_cache_ops(); ops && IBV_EXT_HAS_OP(ops, invalidation_name))
-		names_ = *ops;
-}
-
 void StatReport::print(const std::vector<Sample> &samples,
 		       const std::vector<AdapterSample> &adapters)
 {
@@ -262,24 +254,21 @@ void StatReport::print_as_json(const std::vector<Row> &rows,
 			   {"state", words(sample).name}};
 		const Stats &stats = sample.stats;
 		if (sample.state == Sample::State::answered) {
-			cache.update({{"monitor", name_of(names_.monitor_name, stats.monitor)},
+			cache.update({{"monitor", name_of(cache_ops().monitor_name, stats.monitor)},
 				      {"max_bytes", stats.max_bytes},
 				      {"max_regions", stats.max_regions},
 				      {"regions", stats.regions},
 				      {"pinned_bytes", stats.pinned_bytes},
 				      {"idle_bytes", stats.idle_bytes},
 				      {"dead_bytes", stats.dead_bytes},
-				      {"total", counts_json(stats, names_)},
-				      {"interval", counts_json(change, names_)}});
-			if (sample.knows_pools())
-				cache.update({{"pds", stats.pds},
-					      {"pools", stats.pools},
-					      {"pool_bytes", stats.pool_bytes}});
-			if (sample.knows_device_memory())
-				cache.update(
-					{{"device_bytes", stats.device_bytes},
-					 {"device_idle_bytes", stats.device_idle_bytes},
-					 {"max_device_idle_bytes", stats.max_device_idle_bytes}});
+				      {"pds", stats.pds},
+				      {"pools", stats.pools},
+				      {"pool_bytes", stats.pool_bytes},
+				      {"device_bytes", stats.device_bytes},
+				      {"device_idle_bytes", stats.device_idle_bytes},
+				      {"max_device_idle_bytes", stats.max_device_idle_bytes},
+				      {"total", counts_json(stats)},
+				      {"interval", counts_json(change)}});
 			for (const Flag &flag : cache_flags)
 				cache[flag.key] = (stats.flags & flag.bit) != 0;
 		} else {
@@ -304,7 +293,7 @@ void StatReport::print_as_text(const std::vector<Row> &rows, const std::vector<u
 		std::printf("cache %" PRIu64 ": closed\n", id);
 	for (const Row &row : rows) {
 		if (row.first_answer) {
-			introduce(row.sample, names_);
+			introduce(row.sample);
 			rows_until_heading_ = 0;
 		}
 		// The first time that there are any.
@@ -335,16 +324,14 @@ void StatReport::print_as_text(const std::vector<Row> &rows, const std::vector<u
 				    sample.problem.c_str());
 			continue;
 		}
-		const bool pools = sample.knows_pools();
 		print_columns({std::to_string(sample.id), hit_percentage(change),
 			       short_count(change.hits), short_count(change.misses),
 			       short_count(change.bypasses), short_count(change.invalidations),
 			       short_count(change.evictions), short_count(change.regions),
 			       short_size(change.pinned_bytes), short_size(change.idle_bytes),
-			       short_size(change.dead_bytes), pools ? short_count(change.pds) : "-",
-			       pools ? short_count(change.pools) : "-",
-			       pools ? short_size(change.pool_bytes) : "-"},
-			      device_memory_text(sample) + reasons_text(change, names_));
+			       short_size(change.dead_bytes), short_count(change.pds),
+			       short_count(change.pools), short_size(change.pool_bytes)},
+			      device_memory_text(change) + reasons_text(change));
 	}
 }
 

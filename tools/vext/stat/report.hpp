@@ -10,7 +10,7 @@ namespace vext::tool {
 
 class StatReport {
 public:
-	StatReport(const Process &process, bool json);
+	StatReport(const Process &process, bool json) : process_(process), json_(json) {}
 	void print(const std::vector<Sample> &samples, const std::vector<AdapterSample> &adapters);
 
 private:
@@ -31,7 +31,6 @@ private:
 
 	const Process &process_;
 	const bool json_;
-	vext_mr_cache_ops names_{};
 	std::map<Key, Known> known_;
 	size_t rows_until_heading_ = 0;
 };

@@ -22,10 +22,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t stats_offset = offsetof(vext_mr_stat_file, stats);
-// The first release's file. Later ones have more statistics at the end.
-constexpr size_t shortest_file = stats_offset + offsetof(vext_mr_cache_stats, pds);
-
 // Other errors come from a descriptor that was closed or replaced as we looked.
 void fail_if_ours(Error error)
 {
@@ -106,15 +102,14 @@ public:
 	void ask(const Process &process)
 	{
 		vext_mr_stat_file head{};
-		if (!read(head, 0, shortest_file) || head.magic != VEXT_MR_STAT_MAGIC)
+		if (!read(head, 0) || head.magic != VEXT_MR_STAT_MAGIC)
 			return give_up("it is not a statistics file");
 		if (head.version != VEXT_MR_STAT_VERSION)
 			return give_up("its format is version " + std::to_string(head.version) +
 				       ", and this vext reads " +
 				       std::to_string(VEXT_MR_STAT_VERSION));
-		if (head.size < shortest_file)
+		if (head.size < sizeof(head))
 			return give_up("it is too short");
-		sample.stats_size = std::min<size_t>(head.size, sizeof(head)) - stats_offset;
 		sample.id = head.id;
 		sample.name = bounded(head.name);
 		sample.device = bounded(head.device);
@@ -143,7 +138,8 @@ public:
 		uint64_t before = 0, after = 0;
 		vext_mr_cache_stats stats{};
 		if (!read(before, offsetof(vext_mr_stat_file, sequence)) || before % 2 ||
-		    before - asked_at_ < enough || !read(stats, stats_offset, sample.stats_size) ||
+		    before - asked_at_ < enough ||
+		    !read(stats, offsetof(vext_mr_stat_file, stats)) ||
 		    !read(after, offsetof(vext_mr_stat_file, sequence)) || after != before)
 			return false;
 		sample.stats = stats;
@@ -154,10 +150,10 @@ public:
 	Sample sample;
 
 private:
-	template <typename T> bool read(T &value, off_t offset, size_t size = sizeof(T)) const
+	template <typename T> bool read(T &value, off_t offset) const
 	{
 		const bool whole =
-			pread(file_.get(), &value, size, offset) == static_cast<ssize_t>(size);
+			pread(file_.get(), &value, sizeof(value), offset) == sizeof(value);
 		// Keeps our reads in order. Pairs with the publisher's updates of the sequence.
 		std::atomic_thread_fence(std::memory_order_acquire);
 		return whole;
@@ -248,14 +244,13 @@ std::vector<AdapterSample> sample_adapters(Process &process)
 			return memfd.file_system == FileSystems::get().memfds &&
 			       S_ISREG(memfd.mode);
 		});
-		// With room for more, to tell a file of another release.
-		std::array<adapter::Figures, 2> read{};
-		if (pread(file.get(), read.data(), sizeof(read), 0) != sizeof(read[0]))
+		adapter::Figures figures{};
+		if (pread(file.get(), &figures, sizeof(figures), 0) != sizeof(figures))
 			continue;
 		for (const auto stack : {adapter::Stack::ucx, adapter::Stack::libfabric})
 			if (const auto i = static_cast<size_t>(stack);
-			    read[0][i].state != adapter::StackFigures::unused)
-				samples.push_back({adapter::stack_names[i], read[0][i]});
+			    figures[i].state != adapter::StackFigures::unused)
+				samples.push_back({adapter::stack_names[i], figures[i]});
 		break;
 	}
 	return samples;

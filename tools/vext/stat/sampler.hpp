@@ -19,26 +19,12 @@ struct Sample {
 		unreadable
 	};
 
-	// An older library has no pds, pools and pool_bytes.
-	bool knows_pools() const
-	{
-		return stats_size >= offsetof(vext_mr_cache_stats, pool_bytes) + sizeof(uint64_t);
-	}
-
-	// Nor has it the figures of device memory, which came later still.
-	bool knows_device_memory() const
-	{
-		return stats_size >=
-		       offsetof(vext_mr_cache_stats, max_device_idle_bytes) + sizeof(uint64_t);
-	}
-
 	State state = State::no_answer;
 	uint64_t inode = 0; // with the id, tells caches apart across an exec
 	uint64_t id = 0;
 	std::string name, device;
 	std::string problem;	     // if unreadable
 	vext_mr_cache_stats stats{}; // if answered
-	size_t stats_size = 0;	     // how much of them the process's library knows
 };
 
 // One for each cache that the process has opened and not closed, oldest first.
