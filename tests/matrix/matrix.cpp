@@ -10,7 +10,7 @@
 namespace matrix {
 namespace {
 
-class TestDevice final : public Device {
+class TestDevice final : public vext::Pinner {
 public:
 	explicit TestDevice(test::Device &device) : device_(device) {}
 

@@ -144,7 +144,7 @@ class Doctor(Case):
 
     def test_a_stack_that_misbehaves_is_only_a_note(self):
         folder = self.stacks("libucp.so.0")
-        for how, words in ("crash", "ended"), ("exit", "ended"), ("hang", "did not load"):
+        for how, words in ("crash", "crashed"), ("exit", "exited"), ("hang", "hung for 10 s"):
             ucx = self.checks(LD_LIBRARY_PATH=folder, STACK=how)["ucx"]
             self.assertHas(ucx, level="note", cause="cannot-load")
             self.assertIn(words, ucx["summary"])

@@ -15,10 +15,9 @@ add_executable(vext
   json.cpp
   libibverbs.cpp
   main.cpp
-  pinner/io_uring.cpp
-  pinner/pinner.cpp
-  pinner/verbs.cpp
+  target.cpp
   text.cpp
+  workers.cpp
 
   list.cpp
   doctor/container.cpp
@@ -46,8 +45,6 @@ add_executable(vext
   selftest/facts.cpp
   selftest/report.cpp
   selftest/selftest.cpp
-  selftest/target.cpp
-  selftest/workers.cpp
 )
 
 set(rules ${PROJECT_SOURCE_DIR}/containers)

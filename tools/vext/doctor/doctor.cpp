@@ -134,7 +134,7 @@ Examination examine(const std::string &program)
 	result.findings.push_back(gpus.check());
 	result.findings.push_back(check_notices());
 	if (testable)
-		for (Finding &finding : run_self_test(cache_ops(), devices))
+		for (Finding &finding : run_self_test(devices))
 			result.findings.push_back(std::move(finding));
 	else
 		result.findings.push_back({"self-test", Level::warning, "not-run",

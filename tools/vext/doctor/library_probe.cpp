@@ -3,61 +3,22 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
+#include <unistd.h>
 
-#include <array>
-#include <climits>
-#include <csignal>
-#include <cstdio>
 #include <cstdlib>
+#include <stdexcept>
 
-#include "tools/vext/text.hpp"
-#include "util/fd.hpp"
+#include "tools/vext/files.hpp"
+#include "tools/vext/workers.hpp"
+#include "util/text.hpp"
 
 namespace vext::tool {
 namespace {
 
-using Outcome = ProbedLibrary::Outcome;
-
-constexpr int patience_in_seconds = 10;
-
-struct Answer {
-	Outcome outcome = Outcome::failed;
-	LibraryVersion version;
-	std::array<char, 4000> text{};
-};
-static_assert(sizeof(Answer) <= PIPE_BUF, "it must arrive whole or not at all");
-
-Answer answer(Outcome outcome, const char *text, LibraryVersion version = {})
-{
-	Answer result{outcome, version};
-	std::snprintf(result.text.data(), result.text.size(), "%s", text);
-	return result;
-}
-
-Answer load(const char *soname, const char *function, LibraryVersion (*call)(void *))
-{
-	void *library = dlopen(soname, RTLD_LAZY);
-	if (!library) {
-		// If it is only a dependency that is missing, the message begins with that one's
-		// name.
-		const std::string why = dlerror();
-		const bool absent = why.starts_with(std::string(soname) + ": cannot open");
-		return answer(absent ? Outcome::absent : Outcome::failed, why.c_str());
-	}
-	void *address = dlsym(library, function);
-	Dl_info object{};
-	if (!address || !dladdr(address, &object))
-		return answer(Outcome::failed, (std::string("it lacks ") + function).c_str());
-	return answer(Outcome::found, object.dli_fname, call(address));
-}
-
-// Keeps the child from leaving output, files or itself behind.
+// Keeps the child from leaving output or files behind.
 void isolate()
 {
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	prctl(PR_SET_DUMPABLE, 0);
 	unsetenv("UCX_LOG_FILE");
 	const int null = open("/dev/null", O_RDWR);
@@ -66,41 +27,47 @@ void isolate()
 			close(fd);
 }
 
+// Runs in the child. Answers with "MAJOR MINOR PATH", or with nothing if the library is absent.
+std::string load(const char *soname, const char *function, LibraryVersion (*call)(void *))
+{
+	void *library = dlopen(soname, RTLD_LAZY);
+	if (!library) {
+		// If it is only a dependency that is missing, the message begins with that one's
+		// name.
+		const std::string why = dlerror();
+		if (why.starts_with(std::string(soname) + ": cannot open"))
+			return "";
+		throw std::runtime_error(why);
+	}
+	void *address = dlsym(library, function);
+	Dl_info object{};
+	if (!address || !dladdr(address, &object))
+		throw std::runtime_error(std::string("it lacks ") + function);
+	const auto [major, minor] = call(address);
+	return std::to_string(major) + ' ' + std::to_string(minor) + ' ' + object.dli_fname;
+}
+
+unsigned take_number(std::string_view &words)
+{
+	return static_cast<unsigned>(parse_number(take_field(words, ' ')).value_or(0));
+}
+
 } // namespace
 
 ProbedLibrary probe_library(const char *soname, const char *function,
 			    LibraryVersion (*call)(void *address))
 {
-	std::array<int, 2> ends{};
-	if (pipe2(ends.data(), O_CLOEXEC))
-		return {Outcome::failed, with_reason("cannot make a pipe", errno)};
-	const Fd reading(ends[0]);
-	Fd writing(ends[1]);
-	// If our parent left it ignored, the child's number could be reused before we kill it.
-	std::signal(SIGCHLD, SIG_DFL);
-	const pid_t child = fork();
-	if (child < 0)
-		return {Outcome::failed, with_reason("cannot start a process", errno)};
-	if (child == 0) {
-		isolate();
-		const Answer result = load(soname, function, call);
-		_exit(write(writing.get(), &result, sizeof(result)) < 0);
-	}
-	writing = Fd();
-
-	pollfd ready{reading.get(), POLLIN, 0};
-	const bool in_time = poll(&ready, 1, patience_in_seconds * 1000) > 0;
-	Answer result;
-	const bool answered =
-		in_time && read(reading.get(), &result, sizeof(result)) == sizeof(result);
-	kill(child, SIGKILL);
-	waitpid(child, nullptr, 0);
-	if (!in_time)
+	using Outcome = ProbedLibrary::Outcome;
+	Workers workers(std::chrono::seconds(10), isolate);
+	const Answer answer = workers.run_one([&] { return load(soname, function, call); });
+	if (answer.failed)
 		return {Outcome::failed,
-			"it did not load within " + std::to_string(patience_in_seconds) + " s"};
-	if (!answered)
-		return {Outcome::failed, "it ended the process that loaded it"};
-	return {result.outcome, result.text.data(), result.version};
+			(answer.died ? "the process that loaded it " : "") + answer.text};
+	if (answer.text.empty())
+		return {Outcome::absent};
+	std::string_view words = answer.text;
+	const unsigned major = take_number(words), minor = take_number(words);
+	return {Outcome::found, std::string(words), {major, minor}};
 }
 
 } // namespace vext::tool

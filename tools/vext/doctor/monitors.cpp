@@ -7,13 +7,11 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-#include <csignal>
 
 #include "container.hpp"
 #include "tools/vext/files.hpp"
+#include "tools/vext/workers.hpp"
 #include "util/text.hpp"
 
 namespace vext::tool {
@@ -196,19 +194,11 @@ Finding check_userfaultfd(const vext_mmu_notify_ops &notify)
 
 bool is_fatal(long system_call)
 {
-	if (!under_seccomp())
-		return false;
-	// If our parent left it ignored, there would be no status to wait for.
-	std::signal(SIGCHLD, SIG_DFL);
-	const pid_t child = fork();
-	if (child == 0) {
-		prctl(PR_SET_DUMPABLE, 0); // no core file
-		syscall(system_call, 0, 0, 0);
-		_exit(0);
-	}
-	int status = 0;
-	return child > 0 && waitpid(child, &status, 0) == child && WIFSIGNALED(status) &&
-	       WTERMSIG(status) == SIGSYS;
+	const auto make_call = [&] {
+		prctl(PR_SET_DUMPABLE, 0); // or a core handler would log the crash
+		return std::to_string(syscall(system_call, 0, 0, 0));
+	};
+	return under_seccomp() && Workers().run_one(make_call).died;
 }
 
 } // namespace vext::tool

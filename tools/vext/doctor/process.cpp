@@ -3,17 +3,16 @@
 
 #include <linux/capability.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
 
 #include <infiniband/verbs.h>
 
 #include "container.hpp"
 #include "tools/vext/files.hpp"
 #include "tools/vext/text.hpp"
+#include "tools/vext/workers.hpp"
 #include "util/fork_tracking.hpp"
 #include "util/text.hpp"
 
@@ -55,13 +54,10 @@ bool exempt_from_memlock()
 // Tried in a child, since tracking cannot be turned off again.
 bool fork_init_does_nothing()
 {
-	// If our parent left it ignored, there would be no status to wait for.
-	std::signal(SIGCHLD, SIG_DFL);
-	const pid_t child = fork();
-	if (child == 0)
-		_exit(ibv_fork_init() != 0 || fork_tracking_is_on());
-	int status = 0;
-	return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+	const auto try_it = [] {
+		return ibv_fork_init() || fork_tracking_is_on() ? "tracks" : "nothing";
+	};
+	return Workers().run_one(try_it).text == "nothing";
 }
 
 } // namespace

@@ -2,14 +2,12 @@
 // The live part of vext doctor: a real cache, judged by the bytes that its keys move.
 #pragma once
 
-#include <infiniband/vext_mr_cache.h>
-
 #include "finding.hpp"
 #include "tools/vext/devices.hpp"
 
 namespace vext::tool {
 
 // Whether a cache opens and with what limits, and then the remap test.
-std::vector<Finding> run_self_test(const vext_mr_cache_ops &ops, const Devices &devices);
+std::vector<Finding> run_self_test(const Devices &devices);
 
 } // namespace vext::tool

@@ -57,7 +57,8 @@ enum class Skipped {
 	no_change	// the kernel refuses the change, or it makes no sense for that kind
 };
 
-// Call the subject's end_cell() afterwards. See check.hpp for what it throws.
+// Call the subject's end_cell() afterwards. See check.hpp for what it throws. If a cell is skipped
+// because a call failed, errno is that call's.
 std::variant<Cell, Skipped> measure(Subject &subject, const Change &change, const Kind &kind,
 				    const Machine &machine = {});
 

@@ -337,6 +337,14 @@ std::span<const Change> changes()
 	return all;
 }
 
+const Change *find_change(std::string_view name)
+{
+	for (const Change &change : all)
+		if (name == change.name)
+			return &change;
+	return nullptr;
+}
+
 bool replaces_pages(const Change &change, const Kind &kind)
 {
 	if (change.effect == Effect::replaces_private)

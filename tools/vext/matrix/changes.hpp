@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "child.hpp"
 #include "memory.hpp"
@@ -46,6 +47,8 @@ struct Change {
 };
 
 std::span<const Change> changes();
+// Null if there is none of that name.
+const Change *find_change(std::string_view name);
 
 bool replaces_pages(const Change &change, const Kind &kind);
 Backing backing_after(const Change &change, const Kind &kind);

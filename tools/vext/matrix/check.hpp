@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cerrno>
-#include <stdexcept>
 #include <string>
+
+#include "tools/vext/pins/error.hpp"
 
 namespace matrix {
 
@@ -11,8 +12,7 @@ namespace matrix {
 [[noreturn]] inline void check_failed(const char *condition)
 {
 	const int error = errno;
-	throw std::runtime_error(std::string("failed: ") + condition + " (errno " +
-				 std::to_string(error) + ")");
+	throw vext::PinError(std::string("failed: ") + condition, error);
 }
 
 } // namespace matrix

@@ -57,6 +57,7 @@ struct Kind {
 	std::unique_ptr<Memory> (*make)();
 };
 
+// The first is ordinary anonymous memory.
 std::span<const Kind> kinds();
 
 // Attaches a new System V segment, which goes when it is unmapped. Returns 0 or errno.

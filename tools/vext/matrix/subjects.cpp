@@ -14,11 +14,11 @@ unsigned rights(bool writable)
 }
 
 // Stamps the buffer, and tells whether a transfer through the pin moves that stamp from each page.
-bool sends_new_stamp(Device &device, ibv_mr &mr, char *buffer)
+bool sends_new_stamp(vext::Pinner &pinner, ibv_mr &mr, char *buffer)
 {
 	vext::stamp(buffer, buffer_length);
 	for (const char *at = buffer; at < buffer + buffer_length; at += page) {
-		const uint64_t moved = device.read(mr, at);
+		const uint64_t moved = pinner.read(mr, at);
 		if (std::memcmp(&moved, at, sizeof(moved)) != 0)
 			return false;
 	}
@@ -33,7 +33,7 @@ Use OurCache::use(char *buffer, bool writable)
 	const vext_mr *mr = ops_.get(cache_, buffer, buffer_length, rights(writable), 0);
 	if (!mr)
 		return {};
-	Use use{Use::miss, sends_new_stamp(device_, *mr->mr, buffer)};
+	Use use{Use::miss, sends_new_stamp(pinner_, *mr->mr, buffer)};
 	MATRIX_CHECK(ops_.put(cache_, mr) == 0);
 
 	const auto after = stats();
@@ -71,13 +71,13 @@ Use NeverInvalidates::use(char *buffer, bool writable)
 {
 	const Use::Served served = mr_ ? Use::hit : Use::miss;
 	if (!mr_)
-		mr_ = device_.reg(buffer, buffer_length, rights(writable));
-	return mr_ ? Use{served, sends_new_stamp(device_, *mr_, buffer)} : Use{};
+		mr_ = pinner_.reg(buffer, buffer_length, rights(writable));
+	return mr_ ? Use{served, sends_new_stamp(pinner_, *mr_, buffer)} : Use{};
 }
 
 void NeverInvalidates::end_cell()
 {
-	MATRIX_CHECK(!mr_ || device_.dereg(std::exchange(mr_, nullptr)) == 0);
+	MATRIX_CHECK(!mr_ || pinner_.dereg(std::exchange(mr_, nullptr)) == 0);
 }
 
 bool is_stated_limit(vext_monitor monitor, const Change &change, const Kind &kind)

@@ -5,26 +5,15 @@
 #include <infiniband/vext_mr_cache.h>
 
 #include "cell.hpp"
+#include "tools/vext/pins/pinner.hpp"
 
 namespace matrix {
 
-// What pins pages and moves bytes through the pin.
-class Device {
-public:
-	virtual ~Device() = default;
-
-	// As ibv_reg_mr and ibv_dereg_mr.
-	virtual ibv_mr *reg(void *addr, size_t length, unsigned access) = 0;
-	virtual int dereg(ibv_mr *mr) = 0;
-	// The word at addr, as the pin has it.
-	virtual uint64_t read(ibv_mr &mr, const void *addr) = 0;
-};
-
 class OurCache final : public Subject {
 public:
-	// The cache registers on that device.
-	OurCache(const vext_mr_cache_ops &ops, vext_mr_cache *cache, Device &device)
-		: ops_(ops), cache_(cache), device_(device)
+	// The cache registers with that pinner.
+	OurCache(const vext_mr_cache_ops &ops, vext_mr_cache *cache, vext::Pinner &pinner)
+		: ops_(ops), cache_(cache), pinner_(pinner)
 	{
 	}
 
@@ -37,19 +26,19 @@ private:
 
 	const vext_mr_cache_ops &ops_;
 	vext_mr_cache *const cache_;
-	Device &device_;
+	vext::Pinner &pinner_;
 };
 
 // Keeps a cell's first registration, and so goes stale wherever pages are replaced.
 class NeverInvalidates final : public Subject {
 public:
-	explicit NeverInvalidates(Device &device) : device_(device) {}
+	explicit NeverInvalidates(vext::Pinner &pinner) : pinner_(pinner) {}
 
 	Use use(char *buffer, bool writable) override;
 	void end_cell() override;
 
 private:
-	Device &device_;
+	vext::Pinner &pinner_;
 	ibv_mr *mr_ = nullptr;
 };
 

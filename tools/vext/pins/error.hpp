@@ -10,8 +10,8 @@ namespace vext {
 // Memory could not be pinned, or bytes could not be moved through the pin.
 struct PinError : std::runtime_error {
 	using std::runtime_error::runtime_error;
-	PinError(const char *what, int error)
-		: std::runtime_error(std::string(what) + ": " + std::strerror(error)), code(error)
+	PinError(const std::string &what, int error)
+		: std::runtime_error(what + ": " + std::strerror(error)), code(error)
 	{
 	}
 

@@ -101,9 +101,21 @@ bool Loopback::close()
 	       destroy(context_);
 }
 
-ibv_mr *Loopback::reg(void *addr, size_t length, unsigned access) const noexcept
+ibv_mr *Loopback::reg(void *addr, size_t length, unsigned access) noexcept
 {
 	return ibv_reg_mr_iova2(pd_.get(), addr, length, reinterpret_cast<uintptr_t>(addr), access);
+}
+
+uint64_t Loopback::read(ibv_mr &mr, const void *addr)
+{
+	uint64_t word = 0;
+	std::memset(buffer(), 0, sizeof(word));
+	if (const ibv_wc_status status = send({addr, mr.lkey}, sizeof(word));
+	    status != IBV_WC_SUCCESS)
+		throw PinError(std::string("a send to itself failed: ") +
+			       ibv_wc_status_str(status));
+	std::memcpy(&word, buffer(), sizeof(word));
+	return word;
 }
 
 ibv_wc_status Loopback::send(Memory from, size_t length)

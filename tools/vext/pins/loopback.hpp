@@ -10,15 +10,16 @@
 #include <infiniband/verbs.h>
 
 #include "error.hpp"
+#include "pinner.hpp"
 
 namespace vext {
 
 // It moves bytes between the caller's registered memory and a buffer of its own, for one thread at
-// a time. A transfer returns the status of its completion. Other failures throw PinError.
-class Loopback {
+// a time. rdma() returns the status of its completion. Other failures throw PinError.
+class Loopback final : public Pinner {
 public:
 	struct Options {
-		// Without it only send() works, and no memory is ever open to a peer.
+		// Without it only read() works, and no memory is ever open to a peer.
 		bool remote_access;
 		// A packet is sent again after 4.096 microseconds times 2 to this power.
 		uint8_t ack_timeout;
@@ -43,17 +44,17 @@ public:
 	// registration has been left behind.
 	bool close();
 
-	ibv_pd *pd() const { return pd_.get(); }
-	uint8_t port() const { return address_.port_num; }
-	// As ibv_reg_mr. Thread safe.
-	ibv_mr *reg(void *addr, size_t length, unsigned access) const noexcept;
+	ibv_pd *pd() const override { return pd_.get(); }
+	uint8_t port() const override { return address_.port_num; }
+	ibv_mr *reg(void *addr, size_t length, unsigned access) noexcept override;
+	int dereg(ibv_mr *mr) noexcept override { return ibv_dereg_mr(mr); }
+	// Sends the word to the buffer.
+	uint64_t read(ibv_mr &mr, const void *addr) override;
 
 	char *buffer() { return buffer_.data(); }
 	Memory local_buffer() const { return {buffer_.data(), buffer_mr_->lkey}; }
 	Memory remote_buffer() const { return {buffer_.data(), buffer_mr_->rkey}; }
 
-	// Sends to the buffer.
-	ibv_wc_status send(Memory from, size_t length);
 	// Makes an RDMA read or write.
 	ibv_wc_status rdma(ibv_wr_opcode opcode, Memory local, Memory remote, size_t length);
 	// Replaces the queue pair, which a failed transfer leaves unusable.
@@ -63,6 +64,7 @@ private:
 	template <typename T> using Owned = std::unique_ptr<T, int (*)(T *)>;
 
 	unsigned rights() const;
+	ibv_wc_status send(Memory from, size_t length);
 	Owned<ibv_qp> connect() const;
 	void post(ibv_send_wr request, Memory local, size_t length);
 	ibv_wc_status wait_for_completion();

@@ -38,13 +38,13 @@ template <typename Body> uint64_t median_time(const Body &operation)
 	return times[times.size() / 2];
 }
 
-void get_and_put(const PinnerCache &cache, Range buffer)
+void get_and_put(const OpenTarget &open, Range buffer)
 {
 	const vext_mr *mr =
-		cache.ops().get(cache.handle(), buffer.addr(), buffer.length(), access, 0);
+		open.ops.get(open.cache.get(), buffer.addr(), buffer.length(), access, 0);
 	if (!mr)
 		throw PinError("a get failed", errno);
-	cache.ops().put(cache.handle(), mr);
+	open.ops.put(open.cache.get(), mr);
 }
 
 Nanoseconds time_registration(const OpenTarget &open, Range buffer)
@@ -60,15 +60,15 @@ Nanoseconds time_registration(const OpenTarget &open, Range buffer)
 
 // None unless most of the gets are of the kind that the counter counts.
 template <typename Body>
-Nanoseconds time_gets(const PinnerCache &cache, uint64_t vext_mr_cache_stats::*counter,
+Nanoseconds time_gets(const Cache &cache, uint64_t vext_mr_cache_stats::*counter,
 		      const Body &operation)
 {
 	const auto gets = [](const vext_mr_cache_stats &stats) {
 		return stats.hits + stats.misses + stats.bypasses;
 	};
-	const vext_mr_cache_stats before = cache.stats();
+	const vext_mr_cache_stats before = stats_of(cache);
 	const uint64_t time = median_time(operation);
-	const vext_mr_cache_stats after = cache.stats();
+	const vext_mr_cache_stats after = stats_of(cache);
 	const bool mostly = 2 * (after.*counter - before.*counter) > gets(after) - gets(before);
 	return mostly ? Nanoseconds(time) : std::nullopt;
 }
@@ -76,15 +76,15 @@ Nanoseconds time_gets(const PinnerCache &cache, uint64_t vext_mr_cache_stats::*c
 Nanoseconds time_hit(const OpenTarget &open, Range buffer)
 {
 	return time_gets(open.cache, &vext_mr_cache_stats::hits,
-			 [&] { get_and_put(open.cache, buffer); });
+			 [&] { get_and_put(open, buffer); });
 }
 
 // It includes ending the entry, as the plain registration includes its deregistration.
 Nanoseconds time_miss(const OpenTarget &open, Range buffer)
 {
 	return time_gets(open.cache, &vext_mr_cache_stats::misses, [&] {
-		get_and_put(open.cache, buffer);
-		open.cache.ops().flush(open.cache.handle());
+		get_and_put(open, buffer);
+		open.ops.flush(open.cache.get());
 	});
 }
 

@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "target.hpp"
-#include "workers.hpp"
+#include "tools/vext/target.hpp"
+#include "tools/vext/workers.hpp"
 
 namespace vext::tool {
 

@@ -3,6 +3,8 @@
 
 #include <array>
 
+#include "tools/vext/matrix/subjects.hpp"
+
 namespace vext::tool {
 namespace {
 
@@ -29,8 +31,8 @@ std::vector<Answer> measure_row(Workers &workers, const Target &target, const Ch
 	const size_t count = 2 * matrix::kinds().size();
 	return workers.run(count, [&](size_t first, const Workers::Reply &reply) {
 		const OpenTarget open(target);
-		const auto monitor = static_cast<vext_monitor>(open.cache.stats().monitor);
-		matrix::OurCache ours(open.cache.ops(), open.cache.handle(), *open.pinner);
+		const auto monitor = static_cast<vext_monitor>(stats_of(open.cache).monitor);
+		matrix::OurCache ours(open.ops, open.cache.get(), *open.pinner);
 		matrix::NeverInvalidates control(*open.pinner);
 		for (size_t i = first; i < count; i++) {
 			const Kind &kind = matrix::kinds()[i / 2];

@@ -2,8 +2,9 @@
 // The coverage matrix on the user's device: each cell with our cache, and again with the control.
 #pragma once
 
-#include "target.hpp"
-#include "workers.hpp"
+#include "tools/vext/matrix/changes.hpp"
+#include "tools/vext/target.hpp"
+#include "tools/vext/workers.hpp"
 
 namespace vext::tool {
 

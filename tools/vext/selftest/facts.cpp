@@ -17,6 +17,7 @@
 #include "tools/vext/doctor/process.hpp"
 #include "tools/vext/files.hpp"
 #include "tools/vext/tables.hpp"
+#include "util/range.hpp"
 #include "util/text.hpp"
 
 namespace vext::tool {

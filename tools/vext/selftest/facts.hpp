@@ -4,9 +4,9 @@
 // administrator names is among them: not even the device, whose name can hold its GUID.
 #pragma once
 
-#include "target.hpp"
 #include "tools/vext/json.hpp"
-#include "workers.hpp"
+#include "tools/vext/target.hpp"
+#include "tools/vext/workers.hpp"
 
 namespace vext::tool {
 

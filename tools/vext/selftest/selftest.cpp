@@ -7,7 +7,6 @@
 #include "tools/vext/devices.hpp"
 #include "tools/vext/files.hpp"
 #include "tools/vext/subcommands.hpp"
-#include "tools/vext/tables.hpp"
 #include "tools/vext/text.hpp"
 #include "util/text.hpp"
 
@@ -16,14 +15,13 @@ namespace {
 
 constexpr const char *no_device = "io_uring";
 
-const matrix::Change &find_change(const std::string &name)
+const matrix::Change &parse_change(const std::string &name)
 {
+	if (const matrix::Change *change = matrix::find_change(name))
+		return *change;
 	std::string known;
-	for (const matrix::Change &change : matrix::changes()) {
-		if (name == change.name)
-			return change;
+	for (const matrix::Change &change : matrix::changes())
 		known += (known.empty() ? "" : ", ") + std::string(change.name);
-	}
 	throw Failure(exit_usage, "there is no change \"" + name + "\"; there are: " + known);
 }
 
@@ -48,19 +46,13 @@ std::vector<ibv_device *> candidates(const Devices &devices, const std::optional
 	throw Failure(exit_usage, "there is no device \"" + *name + "\"; there are: " + known);
 }
 
-// Answers with the port that moved bytes, and the monitor that a cache on it has.
-Answer try_target(Workers &workers, const Target &target)
+// Runs in a worker. Answers with the port that moved bytes, and the monitor that a cache on it has.
+std::string try_target(const Target &target)
 {
-	return workers
-		.run(1,
-		     [&](size_t, const Workers::Reply &reply) {
-			     const OpenTarget open(target);
-			     try_pinner(*open.pinner);
-			     reply(std::to_string(open.pinner->port()) + ' ' +
-				   name_of(open.cache.ops().monitor_name,
-					   open.cache.stats().monitor));
-		     })
-		.front();
+	const OpenTarget open(target);
+	try_pinner(*open.pinner);
+	return std::to_string(open.pinner->port()) + ' ' +
+	       name_of(open.ops.monitor_name, stats_of(open.cache).monitor);
 }
 
 struct Choice {
@@ -73,7 +65,7 @@ Choice choose(Workers &workers, const std::vector<ibv_device *> &devices, uint8_
 {
 	std::vector<Choice> failures;
 	for (ibv_device *device : devices) {
-		const Answer answer = try_target(workers, {device, port});
+		const Answer answer = workers.run_one([&] { return try_target({device, port}); });
 		if (answer.failed) {
 			failures.push_back({{device, port}, answer});
 			continue;
@@ -92,9 +84,17 @@ std::string temporary_folder()
 	return variable && *variable ? variable : "/tmp";
 }
 
+void prepare_worker(const std::string &folder)
+{
+	// The cases change their buffers far faster than caching them pays.
+	setenv("VEXT_MR_CACHE_ADMISSION", "off", 1);
+	if (chdir(folder.c_str()))
+		throw std::runtime_error(with_reason("cannot enter TMPDIR", errno));
+}
+
 void introduce(const Target &target)
 {
-	std::string name = target.device ? ibv_get_device_name(target.device) : no_device;
+	std::string name = target.name();
 	if (target.port)
 		name += ", port " + std::to_string(target.port);
 	std::printf("%-9s %s\n", "device", printable(name).c_str());
@@ -134,14 +134,15 @@ int selftest_command(const SelfTestOptions &options, bool json)
 {
 	if (options.port && options.device == no_device)
 		throw Failure(exit_usage, "io_uring has no ports");
-	const Selection selection{options.change ? &find_change(*options.change) : nullptr,
+	const Selection selection{options.change ? &parse_change(*options.change) : nullptr,
 				  options.hugetlb};
 	const Devices devices;
 	const auto allowed = candidates(devices, options.device);
 	ReportFile file(options.output);
 
 	const std::string folder = temporary_folder();
-	Workers workers(folder, options.timeout);
+	// What a worker throws goes into the report, so it may hold no text from outside.
+	Workers workers(options.timeout, [&] { prepare_worker(folder); });
 	const auto [target, monitor] = choose(workers, allowed, options.port);
 	if (!json)
 		introduce(target);

@@ -8,9 +8,8 @@
 #include <array>
 #include <climits>
 
-#include "tools/vext/command.hpp"
-#include "tools/vext/matrix/child.hpp"
-#include "tools/vext/text.hpp"
+#include "matrix/child.hpp"
+#include "text.hpp"
 #include "util/fd.hpp"
 
 namespace vext::tool {
@@ -21,7 +20,7 @@ constexpr int most_hangs = 5;
 
 struct Message {
 	bool failed = false;
-	std::array<char, 500> text{};
+	std::array<char, 4000> text{};
 };
 static_assert(sizeof(Message) <= PIPE_BUF, "it must arrive whole or not at all");
 
@@ -33,16 +32,15 @@ void send(const Fd &pipe, bool failed, const std::string &text)
 		_exit(1);
 }
 
-int serve(const Workers::Work &work, size_t first, const std::string &folder, const Fd &pipe)
+int serve(const Workers::Work &work, size_t first, const std::function<void()> &prepare,
+	  const Fd &pipe)
 {
 	// PR_SET_DUMPABLE would also close /proc/self/pagemap, which the cache needs.
 	const rlimit no_core{};
 	setrlimit(RLIMIT_CORE, &no_core);
-	// The cases change their buffers far faster than caching them pays.
-	setenv("VEXT_MR_CACHE_ADMISSION", "off", 1);
 	try {
-		if (chdir(folder.c_str()))
-			throw std::runtime_error(with_reason("cannot enter TMPDIR", errno));
+		if (prepare)
+			prepare();
 		work(first, [&](const std::string &result) { send(pipe, false, result); });
 	} catch (const std::exception &error) {
 		send(pipe, true, error.what());
@@ -69,20 +67,30 @@ std::vector<Answer> Workers::run(size_t count, const Work &work)
 	// If our parent left it ignored, there would be no status to wait for.
 	std::signal(SIGCHLD, SIG_DFL);
 	std::vector<Answer> answers;
-	while (answers.size() < count && hangs_ < most_hangs)
-		run_one_child(count, work, answers);
+	while (answers.size() < count && hangs_ < most_hangs) {
+		try {
+			run_one_child(count, work, answers);
+		} catch (const std::runtime_error &error) {
+			answers.push_back({true, error.what()}); // no child could be started
+		}
+	}
 	answers.resize(count, {true, "not run, as too many cases have hung"});
 	return answers;
+}
+
+Answer Workers::run_one(const std::function<std::string()> &work)
+{
+	return run(1, [&](size_t, const Reply &reply) { reply(work()); }).front();
 }
 
 void Workers::run_one_child(size_t count, const Work &work, std::vector<Answer> &answers)
 {
 	std::array<int, 2> ends{};
 	if (pipe2(ends.data(), O_CLOEXEC))
-		throw Failure(exit_problem, with_reason("cannot make a pipe", errno));
+		throw std::runtime_error(with_reason("cannot make a pipe", errno));
 	const Fd reading(ends[0]);
 	Fd writing(ends[1]);
-	matrix::Child child([&] { return serve(work, answers.size(), folder_, writing); });
+	matrix::Child child([&] { return serve(work, answers.size(), prepare_, writing); });
 	writing = Fd();
 
 	Message message;

@@ -1,25 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#pragma once
+
+#include <memory>
+
+#include "fixed_buffers.hpp"
 #include "pinner.hpp"
-#include "tools/vext/pins/fixed_buffers.hpp"
 #include "util/abi.hpp"
 
-namespace vext::tool {
-namespace {
+namespace vext {
 
-// Each pin has a ring of its own, which works on kernels too old to replace a ring's buffers.
-struct Pin : ibv_mr {
-	explicit Pin(const iovec &buffer)
-		: ibv_mr{nullptr, nullptr, buffer.iov_base, buffer.iov_len}, ring({&buffer, 1})
-	{
-	}
-
-	FixedBuffers ring;
-};
-
+// Pins with fixed buffers, which are always writable.
 class IoUringPinner final : public Pinner {
 public:
-	std::string name() const override { return "io_uring"; }
-
 	ibv_mr *reg(void *addr, size_t length, unsigned) noexcept override
 	{
 		return pointer_call([&]() -> Result<ibv_mr *> {
@@ -46,13 +38,19 @@ public:
 			throw PinError("a write from a fixed buffer failed", error);
 		return word;
 	}
+
+private:
+	// Each pin has a ring of its own, which works on kernels too old to replace a ring's
+	// buffers.
+	struct Pin : ibv_mr {
+		explicit Pin(const iovec &buffer)
+			: ibv_mr{nullptr, nullptr, buffer.iov_base, buffer.iov_len},
+			  ring({&buffer, 1})
+		{
+		}
+
+		FixedBuffers ring;
+	};
 };
 
-} // namespace
-
-std::unique_ptr<Pinner> open_io_uring_pinner()
-{
-	return std::make_unique<IoUringPinner>();
-}
-
-} // namespace vext::tool
+} // namespace vext
