@@ -23,6 +23,7 @@ add_executable(vext
   doctor/container.cpp
   doctor/counter.cpp
   doctor/doctor.cpp
+  doctor/gpu.cpp
   doctor/library_probe.cpp
   doctor/linked.cpp
   doctor/monitors.cpp

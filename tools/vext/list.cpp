@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <memory>
-#include <vector>
 
 #include <infiniband/verbs_ext.h>
 #include <nlohmann/json.hpp>
@@ -16,99 +15,81 @@
 namespace vext::tool {
 namespace {
 
-// Owns the result of a listing.
-class Extensions {
-public:
-	explicit Extensions(ibv_ext_info **list) : list_(list, ibv_free_ext_list)
-	{
-		if (!list)
-			throw Failure(exit_problem, with_reason("cannot list extensions", errno));
-		while (list[count_])
-			count_++;
-	}
-
-	std::span<ibv_ext_info *> all() const { return {list_.get(), count_}; }
-
-private:
-	std::unique_ptr<ibv_ext_info *, void (*)(ibv_ext_info **)> list_;
-	size_t count_ = 0;
-};
-
-struct Device {
-	const char *name;
-	Extensions extensions;
-};
-
-struct Listing {
-	std::vector<Device> devices;
-	int devices_error;
-	Extensions without_device, failures;
-};
-
-Json extensions_json(const Extensions &extensions)
+// Frees the list. describe makes the JSON of one item.
+Json list_as_json(ibv_ext_info **list, Json (*describe)(const ibv_ext_info &))
 {
+	if (!list)
+		throw Failure(exit_problem, with_reason("cannot list extensions", errno));
+	const std::unique_ptr<ibv_ext_info *, void (*)(ibv_ext_info **)> owner(list,
+									       ibv_free_ext_list);
 	Json items = Json::array();
-	for (const ibv_ext_info *info : extensions.all()) {
-		const auto has = [&](uint32_t flag) { return (info->flags & flag) != 0; };
-		items.push_back({{"name", info->name},
-				 {"version", info->version},
-				 {"path", text_or_null(info->path)},
-				 {"context_ops", has(IBV_EXT_INFO_CONTEXT_OPS)},
-				 {"device_ops", has(IBV_EXT_INFO_DEVICE_OPS)},
-				 {"device_specific", has(IBV_EXT_INFO_DEVICE_SPECIFIC)}});
-	}
+	for (; *list; list++)
+		items.push_back(describe(**list));
 	return items;
 }
 
-void show_json(const Listing &listing)
+Json describe_extension(const ibv_ext_info &info)
 {
-	Json devices = Json::array(), failures = Json::array();
-	for (const Device &device : listing.devices)
-		devices.push_back({{"name", device.name},
-				   {"extensions", extensions_json(device.extensions)}});
-	for (const ibv_ext_info *info : listing.failures.all())
-		failures.push_back({{"name", text_or_null(info->name)},
-				    {"path", text_or_null(info->path)},
-				    {"reason", info->error}});
-	const int error = listing.devices_error;
-	print_json({{"devices", devices},
-		    {"devices_error",
-		     error ? Json(with_reason("cannot list devices", error)) : Json()},
-		    {"without_device", extensions_json(listing.without_device)},
-		    {"failures", failures}});
+	const auto has = [&](uint32_t flag) { return (info.flags & flag) != 0; };
+	return {{"name", info.name},
+		{"version", info.version},
+		{"path", text_or_null(info.path)},
+		{"context_ops", has(IBV_EXT_INFO_CONTEXT_OPS)},
+		{"device_ops", has(IBV_EXT_INFO_DEVICE_OPS)},
+		{"device_specific", has(IBV_EXT_INFO_DEVICE_SPECIFIC)}};
 }
 
-void show_extensions(const char *title, const Extensions &extensions)
+Json describe_failure(const ibv_ext_info &info)
 {
-	std::printf("%s:\n", printable(title).c_str());
+	return {{"name", text_or_null(info.name)},
+		{"path", text_or_null(info.path)},
+		{"reason", info.error}};
+}
+
+// With a null device, those that need none.
+Json extensions_of(ibv_device *device)
+{
+	return list_as_json(ibv_get_ext_list(device, nullptr), describe_extension);
+}
+
+// A string or null, for the terminal.
+std::string shown(const Json &text)
+{
+	return text.is_null() ? "" : printable(text.get<std::string>());
+}
+
+void show_extensions(const std::string &title, const Json &extensions)
+{
+	std::printf("%s:\n", title.c_str());
 	size_t width = 0;
-	for (const ibv_ext_info *info : extensions.all())
-		width = std::max(width, printable(info->name).size());
-	for (const ibv_ext_info *info : extensions.all())
-		std::printf(
-			"  %-*s  version %u  %s%s\n", static_cast<int>(width),
-			printable(info->name).c_str(), info->version, printable(info->path).c_str(),
-			info->flags & IBV_EXT_INFO_DEVICE_SPECIFIC ? "  (for this device)" : "");
-	if (extensions.all().empty())
+	for (const Json &each : extensions)
+		width = std::max(width, shown(each["name"]).size());
+	for (const Json &each : extensions)
+		std::printf("  %-*s  version %u  %s%s\n", static_cast<int>(width),
+			    shown(each["name"]).c_str(), each["version"].get<unsigned>(),
+			    shown(each["path"]).c_str(),
+			    each["device_specific"].get<bool>() ? "  (for this device)" : "");
+	if (extensions.empty())
 		std::puts("  no extensions");
 }
 
-void show_text(const Listing &listing)
+void show_text(const Json &listing, int devices_error)
 {
-	if (listing.devices_error)
-		std::puts(with_reason("Cannot list RDMA devices", listing.devices_error).c_str());
-	else if (listing.devices.empty())
+	if (devices_error)
+		std::puts(with_reason("Cannot list RDMA devices", devices_error).c_str());
+	else if (listing["devices"].empty())
 		std::puts("No RDMA devices.");
-	for (const Device &device : listing.devices)
-		show_extensions(device.name, device.extensions);
-	show_extensions("Without a device", listing.without_device);
+	for (const Json &device : listing["devices"])
+		show_extensions(shown(device["name"]), device["extensions"]);
+	show_extensions("Without a device", listing["without_device"]);
 
-	if (!listing.failures.all().empty())
+	if (!listing["failures"].empty())
 		std::puts("Failed to load:");
-	for (const ibv_ext_info *info : listing.failures.all()) {
-		const std::string name = info->name ? " (" + printable(info->name) + ")" : "";
-		std::printf("  %s%s\n    %s\n", printable(info->path).c_str(), name.c_str(),
-			    printable(info->error).c_str());
+	for (const Json &failure : listing["failures"]) {
+		const std::string name =
+			failure["name"].is_null() ? "" : " (" + shown(failure["name"]) + ")";
+		std::printf("  %s%s\n    %s\n", shown(failure["path"]).c_str(), name.c_str(),
+			    shown(failure["reason"]).c_str());
 	}
 }
 
@@ -117,16 +98,21 @@ void show_text(const Listing &listing)
 int list_command(bool json)
 {
 	const Devices devices;
-	std::vector<Device> served;
+	const int error = devices.error();
+	Json listing{{"devices", Json::array()},
+		     {"devices_error",
+		      error ? Json(with_reason("cannot list devices", error)) : Json()}};
 	for (ibv_device *device : devices.all())
-		served.push_back({ibv_get_device_name(device),
-				  Extensions(ibv_get_ext_list(device, nullptr))});
+		listing["devices"].push_back({{"name", ibv_get_device_name(device)},
+					      {"extensions", extensions_of(device)}});
+	listing["without_device"] = extensions_of(nullptr);
 	// Failures last: a plugin's init runs only once a listing has needed it.
-	const Listing listing{std::move(served), devices.error(),
-			      Extensions(ibv_get_ext_list(nullptr, nullptr)),
-			      Extensions(ibv_get_ext_failures(nullptr))};
-	(json ? show_json : show_text)(listing);
-	return listing.failures.all().empty() && !devices.error() ? exit_ok : exit_problem;
+	listing["failures"] = list_as_json(ibv_get_ext_failures(nullptr), describe_failure);
+	if (json)
+		print_json(listing);
+	else
+		show_text(listing, error);
+	return listing["failures"].empty() && !error ? exit_ok : exit_problem;
 }
 
 } // namespace vext::tool

@@ -8,13 +8,7 @@
 namespace vext::tool {
 namespace {
 
-// docs/containers.md has the same lines.
-struct Runtime {
-	const char *name;
-	Fix make_profile, use_profile, module, counter, memlock;
-};
-
-Runtime like_docker(const char *name, Fix make_profile)
+Container like_docker(const char *name, Fix make_profile)
 {
 	const auto run = [&](const char *option) {
 		return std::string(name) + " run " + option + " ...";
@@ -28,17 +22,24 @@ Runtime like_docker(const char *name, Fix make_profile)
 		{"in a container", run("--ulimit memlock=-1")}};
 }
 
-const Runtime &runtime(Container container)
+Container docker()
 {
-	static const Runtime docker = like_docker(
+	return like_docker(
 		"docker",
 		{"for Docker, make a profile on the host from seccomp/default.json of github.com/moby/profiles",
 		 "vext seccomp default.json >vext.json"});
-	static const Runtime podman = like_docker(
-		"podman", {"for Podman, make a profile on the host",
-			   "vext seccomp /usr/share/containers/seccomp.json >vext.json"});
-	static const Runtime apptainer{
-		"apptainer",
+}
+
+Container podman()
+{
+	return like_docker("podman",
+			   {"for Podman, make a profile on the host",
+			    "vext seccomp /usr/share/containers/seccomp.json >vext.json"});
+}
+
+Container apptainer()
+{
+	return {"apptainer",
 		{"Apptainer has no filter unless it is given one; add to that one on the host",
 		 "vext seccomp PROFILE >vext.json"},
 		{"and start the container with it",
@@ -48,8 +49,11 @@ const Runtime &runtime(Container container)
 		{"in a container, load it on the host and pass it in",
 		 "apptainer exec --bind /run/verbs-ext/bpf ..."},
 		{"a container has the limit of the shell that starts it", ""}};
-	static const Runtime kubernetes{
-		"kubernetes",
+}
+
+Container kubernetes()
+{
+	return {"kubernetes",
 		{"for Kubernetes, make a profile from this container's, on its node",
 		 "crictl inspect CONTAINER | jq .info.runtimeSpec.linux.seccomp | vext seccomp - >vext.json"},
 		{"put it in /var/lib/kubelet/seccomp on each node, and give the pod's securityContext "
@@ -60,17 +64,6 @@ const Runtime &runtime(Container container)
 		 ""},
 		{"in a pod, add IPC_LOCK to the container's capabilities, or raise the limit of the node's runtime",
 		 ""}};
-
-	switch (container) {
-	case Container::podman:
-		return podman;
-	case Container::apptainer:
-		return apptainer;
-	case Container::kubernetes:
-		return kubernetes;
-	default:
-		return docker;
-	}
 }
 
 } // namespace
@@ -81,40 +74,16 @@ Container find_container()
 	const char *variable = secure_getenv("container");
 	const std::string_view named = variable ? variable : "";
 	if (secure_getenv("APPTAINER_CONTAINER") || secure_getenv("SINGULARITY_CONTAINER"))
-		return Container::apptainer;
+		return apptainer();
 	if (secure_getenv("KUBERNETES_SERVICE_HOST"))
-		return Container::kubernetes;
+		return kubernetes();
 	if (named == "podman" || exists("/run/.containerenv"))
-		return Container::podman;
+		return podman();
 	if (named == "docker" || exists("/.dockerenv"))
-		return Container::docker;
-	return Container::unknown;
-}
-
-const char *container_name(Container container)
-{
-	return container == Container::unknown ? nullptr : runtime(container).name;
-}
-
-std::vector<Fix> allow_monitor_in_container()
-{
-	const Runtime &found = runtime(find_container());
-	return {found.make_profile, found.use_profile};
-}
-
-Fix pass_module_to_container()
-{
-	return runtime(find_container()).module;
-}
-
-Fix pass_counter_to_container()
-{
-	return runtime(find_container()).counter;
-}
-
-Fix lift_memlock_in_container()
-{
-	return runtime(find_container()).memlock;
+		return docker();
+	Container unknown = docker();
+	unknown.name = nullptr;
+	return unknown;
 }
 
 } // namespace vext::tool

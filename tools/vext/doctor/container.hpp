@@ -6,22 +6,13 @@
 
 namespace vext::tool {
 
-enum class Container {
-	unknown, // none, or one that leaves no sign
-	docker,
-	podman,
-	apptainer,
-	kubernetes
+// docs/containers.md has the same fixes.
+struct Container {
+	const char *name; // null if there is none, or one that leaves no sign
+	Fix make_profile, use_profile, pass_module, pass_counter, lift_memlock;
 };
 
+// One without a name has Docker's fixes.
 Container find_container();
-// Null if it is unknown.
-const char *container_name(Container container);
-
-// These are for the container that is found, and for Docker if none is.
-std::vector<Fix> allow_monitor_in_container();
-Fix pass_module_to_container();
-Fix pass_counter_to_container();
-Fix lift_memlock_in_container();
 
 } // namespace vext::tool

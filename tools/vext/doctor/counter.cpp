@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "counter.hpp"
+#include "checks.hpp"
 
 #include <infiniband/vext_mmu_notify.h>
 
 #include "container.hpp"
-#include "monitors.hpp"
 #include "util/counter/counter.hpp"
 #include "util/counter/kernel.hpp"
 
@@ -28,7 +27,7 @@ Finding not_loaded(counter::Obstacle obstacle)
 		return unused(kernel.obstacle, {{kernel.remedy, ""}});
 	Finding finding = unused(obstacle, {{"until the next boot", "sudo vext-bpf load"},
 					    {"for good", "sudo systemctl enable --now vext-bpf"},
-					    pass_counter_to_container()});
+					    find_container().pass_counter});
 	finding.summary += kernel.certain ? "; this kernel can have it"
 					  : "; /sys does not show whether this kernel can have it";
 	return finding;

@@ -4,13 +4,8 @@
 #include <array>
 #include <cstdio>
 
+#include "checks.hpp"
 #include "container.hpp"
-#include "counter.hpp"
-#include "gpu.hpp"
-#include "monitors.hpp"
-#include "notices.hpp"
-#include "process.hpp"
-#include "self_test.hpp"
 #include "stacks.hpp"
 #include "tools/vext/subcommands.hpp"
 #include "tools/vext/tables.hpp"
@@ -112,7 +107,7 @@ bool examine_monitors(const vext_mmu_notify_ops &notify, Examination &result)
 Examination examine(const std::string &program)
 {
 	const Stacks stacks(program);
-	const Gpus gpus;
+	const Finding gpu = check_gpu();
 	const Devices devices;
 	Examination result;
 	bool testable = false;
@@ -131,7 +126,7 @@ Examination examine(const std::string &program)
 		result.findings.push_back(check());
 	for (Finding &finding : stacks.check(result.monitor.value_or("none") != "none"))
 		result.findings.push_back(std::move(finding));
-	result.findings.push_back(gpus.check());
+	result.findings.push_back(gpu);
 	result.findings.push_back(check_notices());
 	if (testable)
 		for (Finding &finding : run_self_test(devices))
@@ -164,7 +159,7 @@ void show_json(const Examination &result)
 	}
 	print_json({{"healthy", result.healthy()},
 		    {"monitor", text_or_null(result.monitor.value_or(""))},
-		    {"container", text_or_null(container_name(find_container()))},
+		    {"container", text_or_null(find_container().name)},
 		    {"checks", checks}});
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "monitors.hpp"
+#include "checks.hpp"
 
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -70,8 +70,9 @@ Fix build_module(const std::string &first)
 
 std::vector<Fix> allow_monitor()
 {
-	std::vector<Fix> fixes = allow_monitor_in_container();
-	if (find_container() == Container::unknown)
+	const Container container = find_container();
+	std::vector<Fix> fixes{container.make_profile, container.use_profile};
+	if (!container.name)
 		fixes.push_back(
 			{"in a systemd service, add SystemCallFilter=userfaultfd close_range",
 			 "sudo systemctl edit SERVICE"});
@@ -130,7 +131,7 @@ Finding check_ummunotify(const vext_mmu_notify_ops &notify)
 	if (!has_node)
 		return unavailable("ummunotify", "no-node",
 				   "the module is loaded, but there is no /dev/ummunotify",
-				   {{"", make_node}, pass_module_to_container()});
+				   {{"", make_node}, find_container().pass_module});
 	if (!S_ISCHR(status.st_mode) || status.st_rdev != makedev(misc_major, *minor))
 		return unavailable("ummunotify", "wrong-node",
 				   "/dev/ummunotify is not the loaded module's device",
@@ -142,7 +143,7 @@ Finding check_ummunotify(const vext_mmu_notify_ops &notify)
 	case EPERM:
 		return unavailable("ummunotify", "device-cgroup",
 				   why + ", as when a cgroup limits devices",
-				   {pass_module_to_container(),
+				   {find_container().pass_module,
 				    {"in a systemd service, add DeviceAllow=/dev/ummunotify r",
 				     "sudo systemctl edit SERVICE"}});
 	case EPROTONOSUPPORT:

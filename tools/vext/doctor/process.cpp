@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "process.hpp"
+#include "checks.hpp"
 
 #include <linux/capability.h>
 #include <sys/resource.h>
@@ -102,7 +102,7 @@ Finding check_memlock()
 		{"for this shell", "sudo prlimit --pid $$ --memlock=unlimited"},
 		{"for later logins",
 		 "echo \"$(id -un) - memlock unlimited\" | sudo tee -a /etc/security/limits.d/memlock.conf"},
-		lift_memlock_in_container()};
+		find_container().lift_memlock};
 	return finding;
 }
 

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The short form of vext selftest: two cells of the matrix, in this process.
-#include "self_test.hpp"
+#include "checks.hpp"
 
 #include <sys/syscall.h>
 
-#include "monitors.hpp"
-#include "process.hpp"
 #include "tools/vext/matrix/subjects.hpp"
 #include "tools/vext/target.hpp"
 #include "tools/vext/text.hpp"

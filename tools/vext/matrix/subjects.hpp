@@ -33,6 +33,12 @@ private:
 class NeverInvalidates final : public Subject {
 public:
 	explicit NeverInvalidates(vext::Pinner &pinner) : pinner_(pinner) {}
+	NeverInvalidates(const NeverInvalidates &) = delete;
+	~NeverInvalidates() override
+	{
+		if (mr_)
+			pinner_.dereg(mr_);
+	}
 
 	Use use(char *buffer, bool writable) override;
 	void end_cell() override;

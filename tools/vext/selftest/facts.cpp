@@ -11,10 +11,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "tools/vext/doctor/checks.hpp"
 #include "tools/vext/doctor/container.hpp"
-#include "tools/vext/doctor/counter.hpp"
-#include "tools/vext/doctor/monitors.hpp"
-#include "tools/vext/doctor/process.hpp"
 #include "tools/vext/files.hpp"
 #include "tools/vext/tables.hpp"
 #include "util/range.hpp"
@@ -133,7 +131,7 @@ Json system_facts(const std::string &folder)
 		{"distribution_version", text_or_null(version_after("", os_release("VERSION_ID")))},
 		{"libibverbs",
 		 text_or_null(version_after("/libibverbs.so.", *read_file("/proc/self/maps")))},
-		{"container", text_or_null(container_name(find_container()))},
+		{"container", text_or_null(find_container().name)},
 		{"processor", text_or_null(processor())},
 		{"cpus", usable_cpus()},
 		{"page_size", uint64_t{page_size()}},

@@ -100,33 +100,11 @@ void introduce(const Target &target)
 	std::printf("%-9s %s\n", "device", printable(name).c_str());
 }
 
-// It is opened first, so that a bad path does not cost a whole run.
-class ReportFile {
-public:
-	explicit ReportFile(std::string path)
-		: path_(std::move(path)), file_(std::fopen(path_.c_str(), "we"), std::fclose)
-	{
-		if (!file_)
-			fail();
-	}
-
-	void write(const Json &report)
-	{
-		if (std::fputs((json_text(report, 2) + '\n').c_str(), file_.get()) < 0 ||
-		    std::fclose(file_.release()))
-			fail();
-	}
-
-private:
-	[[noreturn]] void fail() const
-	{
-		const int error = errno;
-		throw Failure(exit_problem, with_reason("cannot write " + path_, error));
-	}
-
-	const std::string path_;
-	std::unique_ptr<FILE, int (*)(FILE *)> file_;
-};
+[[noreturn]] void fail_to_write(const std::string &path)
+{
+	const int error = errno;
+	throw Failure(exit_problem, with_reason("cannot write " + path, error));
+}
 
 } // namespace
 
@@ -138,7 +116,11 @@ int selftest_command(const SelfTestOptions &options, bool json)
 				  options.hugetlb};
 	const Devices devices;
 	const auto allowed = candidates(devices, options.device);
-	ReportFile file(options.output);
+	// It is opened first, so that a bad path does not cost a whole run.
+	std::unique_ptr<FILE, int (*)(FILE *)> file(std::fopen(options.output.c_str(), "we"),
+						    std::fclose);
+	if (!file)
+		fail_to_write(options.output);
 
 	const std::string folder = temporary_folder();
 	// What a worker throws goes into the report, so it may hold no text from outside.
@@ -158,7 +140,9 @@ int selftest_command(const SelfTestOptions &options, bool json)
 		print_json(report);
 	else
 		print_summary(results);
-	file.write(report);
+	if (std::fprintf(file.get(), "%s\n", json_text(report, 2).c_str()) < 0 ||
+	    std::fclose(file.release()))
+		fail_to_write(options.output);
 	if (!json)
 		std::printf("%-9s %s\n", "report", printable(options.output).c_str());
 	return results.passed() ? exit_ok : exit_problem;

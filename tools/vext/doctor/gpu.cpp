@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What a buffer from cudaMalloc would get here. CUDA is started only in a child, with no context.
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+#include <infiniband/vext_cuda_memory.h>
+
+#include "checks.hpp"
+#include "library_probe.hpp"
+#include "tools/vext/files.hpp"
+#include "util/text.hpp"
+
+namespace vext::tool {
+namespace {
+
+using Level = Finding::Level;
+
+constexpr const char *soname = "libcuda.so.1";
+
+// Runs in the child. Its two numbers are the GPUs, and those that export dma-bufs.
+LibraryVersion count(void *cu_init)
+{
+	constexpr int dmabuf_supported = 124; // a CUdevice_attribute
+	void *library = dlopen(soname, RTLD_LAZY);
+	const auto get = reinterpret_cast<int (*)(int *, int)>(dlsym(library, "cuDeviceGet"));
+	const auto ask =
+		reinterpret_cast<int (*)(int *, int, int)>(dlsym(library, "cuDeviceGetAttribute"));
+	if (!get || !ask || reinterpret_cast<int (*)(unsigned)>(cu_init)(0))
+		return {};
+	unsigned gpus = 0, exporting = 0;
+	for (int device = 0; !get(&device, static_cast<int>(gpus)); gpus++)
+		if (int supported = 0; !ask(&supported, dmabuf_supported, device) && supported)
+			exporting++;
+	return {gpus, exporting};
+}
+
+bool is_asked_for()
+{
+	const char *variable = secure_getenv("VEXT_MR_CACHE_SOURCES");
+	for (std::string_view rest = variable ? variable : ""; !rest.empty();)
+		if (trim(take_field(rest, ',')) == VEXT_CUDA_MEMORY_OPS)
+			return true;
+	return false;
+}
+
+Finding what_is_cached()
+{
+	if (!ibv_get_ext_op(nullptr, VEXT_CUDA_MEMORY_OPS))
+		return {"gpu",
+			Level::warning,
+			"no-plugin",
+			"GPU memory is not cached: " VEXT_CUDA_MEMORY_OPS " is missing",
+			{{"reinstall verbs-ext; to see what failed to load", "vext list"}}};
+	if (!is_asked_for())
+		return {"gpu",
+			Level::note,
+			"off",
+			"GPU memory is cached only in programs that ask",
+			{{"if a GPU buffer's keys may outlive their put",
+			  "export VEXT_MR_CACHE_SOURCES=" VEXT_CUDA_MEMORY_OPS}}};
+	return {"gpu", Level::ok, "cached",
+		"memory from cudaMalloc is cached, but not managed, pool or cuMemMap memory"};
+}
+
+} // namespace
+
+Finding check_gpu()
+{
+	using Outcome = ProbedLibrary::Outcome;
+	const ProbedLibrary driver = probe_library(soname, "cuInit", count);
+	if (driver.outcome == Outcome::absent)
+		return {"gpu", Level::ok, "no-driver", "there is no CUDA driver"};
+	if (driver.outcome == Outcome::failed)
+		return {"gpu", Level::note, "unknown",
+			"cannot ask the CUDA driver: " + driver.text};
+	const auto [gpus, exporting] = driver.version;
+	if (!gpus)
+		return {"gpu", Level::note, "no-gpu",
+			"the CUDA driver does not start, or has no GPU"};
+
+	const bool peermem =
+		exists("/sys/module/nvidia_peermem") || exists("/sys/module/nv_peer_mem");
+	Finding finding = what_is_cached();
+	finding.summary += "; " + std::to_string(exporting) + " of " + std::to_string(gpus) +
+			   " GPUs export dma-bufs, and " +
+			   (peermem ? "nvidia-peermem registers by address"
+				    : "without nvidia-peermem nothing registers by address");
+	if (exporting < gpus && !peermem) {
+		finding.level = Level::warning;
+		finding.cause = "cannot-register";
+		finding.fixes.push_back({"", "sudo modprobe nvidia-peermem"});
+	}
+	finding.facts = {{"library", driver.text},
+			 {"gpus", gpus},
+			 {"dmabuf_gpus", exporting},
+			 {"peermem", peermem}};
+	return finding;
+}
+
+} // namespace vext::tool
