@@ -42,7 +42,9 @@ foreach(name ${names})
 endforeach()
 
 Python3_add_library(vext-python MODULE WITH_SOABI
-  native/cache.cpp native/callbacks.cpp native/handle.cpp native/locate.cpp native/module.cpp)
+  native/binding.cpp native/cache.cpp native/callbacks.cpp native/core.cpp native/dlpack.cpp
+  native/extensions.cpp native/hold.cpp native/layout.cpp native/locate.cpp native/module.cpp
+  native/notices.cpp native/notify.cpp)
 vext_runtime_object(vext-python native/native.map)
 # Python ends a daemon thread by unwinding it, which must neither run our destructors nor abort.
 target_compile_options(vext-python PRIVATE -fno-exceptions)

@@ -1,63 +1,103 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// _native.Cache: who may call the cache, and the calls that concern several handles.
+// The calls of vext-mr-cache.
 #include "objects.hpp"
 
-#include <structmember.h>
-
-#include <cerrno>
-#include <cstddef>
-#include <memory>
 #include <new>
-#include <span>
 
 #include "callbacks.hpp"
 
 namespace vext::python {
-
-// A handle can be put while the cache is closing, since the close waits for that.
-bool Cache::may_put() const
-{
-	if (!has_registrar || !in_callback())
-		return true;
-	usage_error("A registrar may not call the cache", EDEADLK);
-	return false;
-}
-
-bool Cache::may_get() const
-{
-	if (cache && !closing)
-		return may_put();
-	usage_error("The cache is closed", EBADF);
-	return false;
-}
-
 namespace {
 
-PyObject *attach(PyObject *self, PyObject *arguments)
+using Ops = vext_mr_cache_ops;
+
+const Ops &ops_of(const Core &core)
 {
-	unsigned long long ops = 0;
-	unsigned long long opened = 0;
-	int has_registrar = 0;
-	if (!PyArg_ParseTuple(arguments, "KKp", &ops, &opened, &has_registrar))
-		return nullptr;
-	auto &cache = as<Cache>(self);
-	cache.ops = reinterpret_cast<const vext_mr_cache_ops *>(ops);
-	cache.cache = reinterpret_cast<vext_mr_cache *>(opened);
-	cache.has_registrar = has_registrar;
-	Py_RETURN_NONE;
+	return *static_cast<const Ops *>(core.ops);
 }
 
-// A converter for PyArg_ParseTuple.
-int to_handles(PyObject *tuple, void *result)
+const vext_mr *mr_of(const Hold &hold)
 {
-	if (!PyTuple_Check(tuple))
-		return PyErr_BadArgument();
-	const std::span items(&PyTuple_GET_ITEM(tuple, 0), PyTuple_GET_SIZE(tuple));
-	for (PyObject *item : items)
-		if (!PyObject_TypeCheck(item, handle_type))
-			return PyErr_BadArgument();
-	*static_cast<std::span<PyObject *> *>(result) = items;
-	return 1;
+	return static_cast<const vext_mr *>(hold.pointer);
+}
+
+int put(Hold &hold)
+{
+	return hold.core->call(&Ops::put, mr_of(hold));
+}
+
+int remove_pool(Hold &hold)
+{
+	return hold.core->call(&Ops::remove_pool, static_cast<vext_mr_pool *>(hold.pointer));
+}
+
+int remove_pd(Hold &hold)
+{
+	return hold.core->call(&Ops::remove_pd, hold.request.pd);
+}
+
+bool is_busy(int error)
+{
+	return error == EBUSY;
+}
+
+constexpr Kind handle = {.release = put};
+constexpr Kind pool = {.release = remove_pool, .survives = is_busy, .lasting = true};
+constexpr Kind added_pd = {.release = remove_pd, .survives = is_busy, .lasting = true};
+
+PyObject *open_cache(Core *core, ibv_pd *pd, const char *name, PyObject *adapter,
+		     bool takes_dmabufs, bool ordered_unmaps, bool keep_keys, uint64_t max_bytes,
+		     uint64_t max_regions, uint64_t max_idle_ms, uint64_t max_device_idle_bytes)
+{
+	const auto *ops = find_ops<Ops>(VEXT_MR_CACHE_OPS, pd ? pd->context : nullptr);
+	if (!ops)
+		return nullptr;
+	core->has_registrar = adapter != Py_None;
+	const vext_mr_registrar registrar = make_registrar(adapter, takes_dmabufs);
+	const vext_mr_cache_attr attr = {
+		.size = sizeof(attr),
+		.flags = (ordered_unmaps ? unsigned{VEXT_MR_CACHE_ORDERED_UNMAPS} : 0) |
+			 (keep_keys ? unsigned{VEXT_MR_CACHE_KEEP_KEYS} : 0),
+		.name = name,
+		.max_bytes = max_bytes,
+		.max_regions = max_regions,
+		.registrar = core->has_registrar ? &registrar : nullptr,
+		.max_idle_ms = max_idle_ms,
+		.max_device_idle_bytes = max_device_idle_bytes,
+	};
+	return finish(core->open<&Ops::close>(ops, [&] { return ops->open(pd, &attr); }));
+}
+
+unsigned get_flags(bool cover, bool lookup, bool exclusive)
+{
+	return (cover ? VEXT_MR_COVER : 0) | (lookup ? VEXT_MR_LOOKUP : 0) |
+	       (exclusive ? VEXT_MR_EXCLUSIVE : 0);
+}
+
+int record_get(Hold &hold, const vext_mr *mr)
+{
+	if (mr)
+		hold.registration = *mr;
+	return hold.record(handle, mr);
+}
+
+PyObject *get(Hold *hold, bool cover, bool lookup, bool exclusive)
+{
+	const vext_mr_slice &request = hold->request;
+	const vext_mr *mr = hold->core->call(&Ops::get, request.addr, request.length,
+					     request.access, get_flags(cover, lookup, exclusive));
+	return finish(record_get(*hold, mr),
+		      "Failed to get an MR for %zu bytes at %p with access 0x%x", request.length,
+		      request.addr, request.access);
+}
+
+PyObject *get_dmabuf(Hold *hold, int fd, uint64_t offset, uint64_t iova, size_t length,
+		     unsigned access, uint32_t pd, bool cover, bool lookup, bool exclusive)
+{
+	hold->request = {.addr = reinterpret_cast<void *>(iova), .length = length};
+	const vext_mr *mr = hold->core->call(&Ops::get_dmabuf, pd, fd, offset, length, iova, access,
+					     get_flags(cover, lookup, exclusive));
+	return finish(record_get(*hold, mr));
 }
 
 template <typename Item> std::unique_ptr<Item[]> try_allocate(size_t count)
@@ -65,86 +105,183 @@ template <typename Item> std::unique_ptr<Item[]> try_allocate(size_t count)
 	return std::unique_ptr<Item[]>(new (std::nothrow) Item[count]);
 }
 
-PyObject *get_many(PyObject *self, PyObject *arguments)
+// A batch is a tuple of holds.
+Hold &hold_at(PyObject *batch, size_t index)
 {
-	auto &cache = as<Cache>(self);
-	std::span<PyObject *> handles;
-	unsigned flags = 0;
-	if (!PyArg_ParseTuple(arguments, "O&I", to_handles, &handles, &flags) || !cache.may_get())
-		return nullptr;
+	return *reinterpret_cast<Hold *>(PyTuple_GET_ITEM(batch, index));
+}
 
-	const size_t count = handles.size();
+PyObject *get_many(Core *core, PyObject *batch, bool cover, bool lookup, bool exclusive)
+{
+	const size_t count = PyTuple_GET_SIZE(batch);
 	const auto slices = try_allocate<vext_mr_slice>(count);
 	const auto mrs = try_allocate<const vext_mr *>(count);
 	if (!slices || !mrs)
 		return PyErr_NoMemory();
 	for (size_t i = 0; i < count; i++)
-		slices[i] = as<Handle>(handles[i]).request;
+		slices[i] = hold_at(batch, i).request;
 
-	const int error = cache.call([&] {
-		return cache.ops->get_many(cache.cache, slices.get(), count, flags, mrs.get());
-	});
+	const int error = core->call(&Ops::get_many, slices.get(), count,
+				     get_flags(cover, lookup, exclusive), mrs.get());
 	for (size_t i = 0; !error && i < count; i++)
-		as<Handle>(handles[i]).hold(mrs[i]);
-	return PyLong_FromLong(error);
+		record_get(hold_at(batch, i), mrs[i]);
+	return finish(error);
 }
 
-PyObject *put_many(PyObject *self, PyObject *arguments)
+PyObject *put_many(Core *core, PyObject *batch)
 {
-	auto &cache = as<Cache>(self);
-	std::span<PyObject *> handles;
-	if (!PyArg_ParseTuple(arguments, "O&", to_handles, &handles))
-		return nullptr;
-	for (PyObject *handle : handles)
-		if (as<Handle>(handle).mr && !cache.may_put())
+	const size_t count = PyTuple_GET_SIZE(batch);
+	for (size_t i = 0; i < count; i++)
+		if (hold_at(batch, i).kind && !core->may_release())
 			return nullptr;
 
-	const auto taken = try_allocate<Taken>(handles.size());
-	const auto mrs = try_allocate<const vext_mr *>(handles.size());
+	auto taken = try_allocate<Taken>(count);
+	const auto mrs = try_allocate<const vext_mr *>(count);
 	if (!taken || !mrs)
 		return PyErr_NoMemory();
-	size_t count = 0;
-	for (size_t i = 0; i < handles.size(); i++)
-		if (const vext_mr *mr = taken[i].take(as<Handle>(handles[i])))
-			mrs[count++] = mr;
+	size_t held = 0;
+	for (size_t i = 0; i < count; i++)
+		if (taken[i].take(hold_at(batch, i)))
+			mrs[held++] = mr_of(hold_at(batch, i));
 
-	const auto put_them = [&] { return cache.ops->put_many(cache.cache, mrs.get(), count); };
-	return PyLong_FromLong(count ? cache.call(put_them) : 0);
+	const int error = held ? core->call(&Ops::put_many, mrs.get(), held) : 0;
+	taken.reset();
+	return finish(error, "Failed to release the Batch");
 }
 
-PyObject *put_all(PyObject *self, PyObject * /*no arguments*/)
+PyObject *revoke(Hold *hold)
 {
-	int first_error = 0;
-	while (Handle *handle = LIST_FIRST(&as<Cache>(self).held))
-		if (const int error = put(*handle); !first_error)
-			first_error = error;
-	return PyLong_FromLong(first_error);
+	if (!hold->kind)
+		return usage_error(EBADF, "The CachedMR has been released");
+	if (!hold->core->may_release())
+		return nullptr;
+	int error = 0;
+	if (Taken taken; taken.take(*hold))
+		error = hold->core->call(&Ops::revoke, mr_of(*hold));
+	const Reference done(finish(error == EINPROGRESS ? 0 : error, "Failed to revoke"));
+	return done ? PyBool_FromLong(!error) : nullptr;
 }
 
-PyMethodDef methods[] = {
-	{"attach", attach, METH_VARARGS},
-	{"get_many", get_many, METH_VARARGS},
-	{"put_many", put_many, METH_VARARGS},
-	{"put_all", put_all, METH_NOARGS},
-	{},
-};
+PyObject *is_current(Hold *hold)
+{
+	if (!hold->kind)
+		Py_RETURN_FALSE;
+	if (!hold->core->may_call())
+		return nullptr;
+	// With the GIL, so that no other thread puts it meanwhile. This runs no registrar.
+	auto *cache = static_cast<vext_mr_cache *>(hold->core->pointer);
+	return PyBool_FromLong(ops_of(*hold->core).is_current(cache, mr_of(*hold)));
+}
 
-PyMemberDef members[] = {
-	{"calls", T_INT, offsetof(Cache, calls)},
-	{"closing", T_BOOL, offsetof(Cache, closing)},
-	{},
-};
+PyObject *add_pool(Hold *hold)
+{
+	const vext_mr_slice &request = hold->request;
+	return finish(hold->record(pool, hold->core->call(&Ops::add_pool, request.addr,
+							  request.length, request.access, 0U)));
+}
 
-PyType_Slot slots[] = {
-	{Py_tp_new, slot(PyType_GenericNew)},
-	{Py_tp_methods, methods},
-	{Py_tp_members, members},
-	{},
-};
+PyObject *add_pd(Hold *hold, ibv_pd *pd)
+{
+	const int error = hold->core->call(&Ops::add_pd, pd, &hold->request.pd);
+	return finish(error ? error : hold->record(added_pd, pd));
+}
+
+const vext_mr_source *find_source(const char *extension)
+{
+	const auto *ops = find_ops<vext_mr_source_ops>(extension);
+	if (!ops)
+		return nullptr;
+	if (ops->header.size >= sizeof(*ops) && ops->magic == VEXT_MR_SOURCE_MAGIC && ops->source)
+		return ops->source;
+	usage_error(EINVAL, "The extension '%s' is not a source of device memory", extension);
+	return nullptr;
+}
+
+// The look-up lets other threads run, so these two ask may_call after it.
+PyObject *add_source(Core *core, const char *extension)
+{
+	const vext_mr_source *source = find_source(extension);
+	return source && core->may_call() ? finish(core->call(&Ops::add_source, source)) : nullptr;
+}
+
+PyObject *remove_source(Core *core, const char *extension)
+{
+	const vext_mr_source *source = find_source(extension);
+	return source && core->may_call() ? finish(core->call(&Ops::remove_source, source->name))
+					  : nullptr;
+}
+
+PyObject *invalidate(Core *core, void *addr, size_t length)
+{
+	return finish(core->call(&Ops::invalidate, addr, length));
+}
+
+PyObject *flush(Core *core)
+{
+	return finish(core->call(&Ops::flush));
+}
+
+template <typename Reason>
+PyObject *by_reason(const char *(*name_of)(Reason), const uint64_t *counts)
+{
+	Reference dict(PyDict_New());
+	for (int reason = 0; dict && reason < VEXT_MR_MAX_REASONS; reason++) {
+		// Reasons count up from 0 with no gaps.
+		const char *name = name_of(static_cast<Reason>(reason));
+		if (!name)
+			break;
+		const Reference count(PyLong_FromUnsignedLongLong(counts[reason]));
+		if (!count || PyDict_SetItemString(dict.get(), name, count.get()))
+			return nullptr;
+	}
+	return dict.release();
+}
+
+// In the order of the members of CacheStats.
+PyObject *query(Core *core)
+{
+	vext_mr_cache_stats stats{};
+	if (const int error = core->call(&Ops::query, &stats, sizeof(stats)))
+		return finish(error);
+	const Ops &ops = ops_of(*core);
+	return Py_BuildValue("KKKKKKKKKKKK sNNN KKKKKK N", stats.hits, stats.misses, stats.bypasses,
+			     stats.invalidations, stats.evictions, stats.regions,
+			     stats.pinned_bytes, stats.idle_bytes, stats.dead_bytes,
+			     stats.max_bytes, stats.max_regions, stats.dereg_failures,
+			     ops.monitor_name(static_cast<vext_monitor>(stats.monitor)),
+			     PyBool_FromLong(stats.flags & VEXT_MR_CACHE_ORDERED_UNMAPS),
+			     by_reason(ops.bypass_name, stats.bypasses_by_reason),
+			     by_reason(ops.invalidation_name, stats.invalidations_by_reason),
+			     stats.pds, stats.pools, stats.pool_bytes, stats.device_bytes,
+			     stats.device_idle_bytes, stats.max_device_idle_bytes,
+			     PyBool_FromLong(stats.flags & VEXT_MR_CACHE_KEEP_KEYS));
+}
+
+PyObject *is_registering()
+{
+	const auto *ops = find_ops<Ops>(VEXT_MR_CACHE_OPS);
+	return ops ? PyBool_FromLong(ops->is_registering()) : nullptr;
+}
 
 } // namespace
 
-PyType_Spec cache_spec = {"pyverbs_ext._native.Cache", sizeof(Cache), 0,
-			  Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+PyMethodDef cache_functions[] = {
+	function<open_cache>("open_cache"),
+	core_function<get>("get"),
+	core_function<get_dmabuf>("get_dmabuf"),
+	core_function<get_many>("get_many"),
+	function<put_many>("put_many"),
+	function<revoke>("revoke"),
+	function<is_current>("is_current"),
+	core_function<add_pool>("add_pool"),
+	core_function<add_pd>("add_pd"),
+	function<add_source>("add_source"),
+	function<remove_source>("remove_source"),
+	core_function<invalidate>("invalidate"),
+	core_function<flush>("flush"),
+	core_function<query>("query"),
+	function<is_registering>("is_registering"),
+	{},
+};
 
 } // namespace vext::python

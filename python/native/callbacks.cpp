@@ -1,128 +1,143 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The callbacks that the package gives to the extensions. A ctypes callback that is interrupted
-// before its first statement, as by Ctrl-C, returns an undefined value. So Python answers through
-// a struct that already says "interrupted".
 #include "callbacks.hpp"
 
-#include <cerrno>
 #include <new>
 
-#include <infiniband/vext_mr_cache.h>
+#include "objects.hpp"
 
+namespace vext::python {
 namespace {
 
-struct Answer {
-	int error = EINTR;
-	uint32_t lkey = 0, rkey = 0;
-};
-
-// What arg points to. A pin is known to Python by the address of its token.
-struct Callbacks {
-	// At most one of the requests is not null, and for a pinner neither.
-	void (*pin)(void *self, const void *token, const vext_mr_request *request,
-		    const vext_mr_dmabuf_request *dmabuf, Answer *answer);
-	void (*unpin)(void *self, const void *token, Answer *answer);
-	void *self;
-};
-
-// It counts from before the thread takes the GIL, since the collector may run from then on.
 constinit thread_local unsigned callbacks_running = 0;
+constinit thread_local PyObject *last_failure = nullptr;
 
-ibv_mr *ask_for_pin(void *arg, ibv_pd *pd, const vext_mr_request *request,
-		    const vext_mr_dmabuf_request *dmabuf)
+bool is_interrupt(PyObject *exception)
 {
-	const auto &python = *static_cast<const Callbacks *>(arg);
-	auto *token = new (std::nothrow) ibv_mr{};
-	Answer answer;
-	if (token) {
-		token->pd = pd; // where the Python side finds it
-		callbacks_running++;
-		python.pin(python.self, token, request, dmabuf, &answer);
-		callbacks_running--;
-	} else {
-		answer.error = ENOMEM;
-	}
-	if (answer.error) {
-		delete token;
-		errno = answer.error;
-		return nullptr;
-	}
-	token->lkey = answer.lkey;
-	token->rkey = answer.rkey;
-	return token;
+	return !PyErr_GivenExceptionMatches(exception, PyExc_Exception);
 }
 
-ibv_mr *reg(void *arg, ibv_pd *pd, const vext_mr_request *request, void ** /*context*/)
+int errno_of(PyObject *exception)
 {
-	return ask_for_pin(arg, pd, request, nullptr);
+	for (const char *name : {"errno", "error_code"}) {
+		const Reference member(PyObject_GetAttrString(exception, name));
+		const long code = member ? PyLong_AsLong(member.get()) : 0;
+		PyErr_Clear();
+		if (code > 0 && code < 4096)
+			return static_cast<int>(code);
+	}
+	return is_interrupt(exception) ? EINTR : EIO;
 }
 
-ibv_mr *reg_dmabuf(void *arg, ibv_pd *pd, const vext_mr_dmabuf_request *request,
+// Clears the exception that is set, keeps it for this thread's call, and returns its errno value.
+int keep_failure()
+{
+	PyObject *type = nullptr;
+	PyObject *exception = nullptr;
+	PyObject *traceback = nullptr;
+	PyErr_Fetch(&type, &exception, &traceback);
+	PyErr_NormalizeException(&type, &exception, &traceback);
+	PyException_SetTraceback(exception, traceback ? traceback : Py_None);
+	Py_DECREF(type);
+	Py_XDECREF(traceback);
+	const int error = errno_of(exception);
+	// On the cache's own thread nobody would take it.
+	Py_XDECREF(calls_on_this_thread ? std::exchange(last_failure, exception) : exception);
+	return error;
+}
+
+// Runs the body with the GIL. Returns 0, or the errno value of what it raised.
+template <typename Body> int in_python(Body &&body)
+{
+	// It counts from before the thread takes the GIL, since the collector may run from then on.
+	callbacks_running++;
+	const PyGILState_STATE state = PyGILState_Ensure();
+	const int error = body() ? 0 : keep_failure();
+	PyGILState_Release(state);
+	callbacks_running--;
+	return error;
+}
+
+// The cache gets an ibv_mr that has only the keys. Python knows the registration by its address.
+ibv_mr *register_with(void *adapter, const char *name, const char *format, auto... request)
+{
+	std::unique_ptr<ibv_mr> mr(new (std::nothrow) ibv_mr{});
+	const int error = !mr ? ENOMEM : in_python([&] {
+		const Reference keys(PyObject_CallMethod(static_cast<PyObject *>(adapter), name,
+							 format, mr.get(), request...));
+		return keys && PyArg_ParseTuple(keys.get(), "II", &mr->lkey, &mr->rkey);
+	});
+	if (!error)
+		return mr.release();
+	mr.reset();
+	errno = error;
+	return nullptr;
+}
+
+ibv_mr *reg(void *adapter, ibv_pd *pd, const vext_mr_request *request, void ** /*context*/)
+{
+	return register_with(adapter, "reg", "kkkkI", pd, request->addr, request->length,
+			     request->access);
+}
+
+ibv_mr *reg_dmabuf(void *adapter, ibv_pd *pd, const vext_mr_dmabuf_request *request,
 		   void ** /*context*/)
 {
-	return ask_for_pin(arg, pd, nullptr, request);
+	return register_with(adapter, "reg_dmabuf", "kkiKkKI", pd, request->fd, request->offset,
+			     request->length, request->iova, request->access);
 }
 
-int dereg(void *arg, ibv_mr *token, void * /*context*/)
+int dereg(void *adapter, ibv_mr *mr, void * /*context*/)
 {
-	const auto &python = *static_cast<const Callbacks *>(arg);
-	Answer answer;
-	callbacks_running++;
-	python.unpin(python.self, token, &answer);
-	callbacks_running--;
-	if (!answer.error)
-		delete token;
-	return answer.error;
+	const int error = in_python([&] {
+		return Reference(
+			PyObject_CallMethod(static_cast<PyObject *>(adapter), "dereg", "k", mr));
+	});
+	if (!error)
+		delete mr;
+	return error;
 }
 
-int pin(void *arg, void **token)
+int pin(void *functions, void **made)
 {
-	*token = ask_for_pin(arg, nullptr, nullptr, nullptr);
-	return *token ? 0 : errno;
+	return in_python([&] {
+		return *made = PyObject_CallObject(static_cast<PinFunctions *>(functions)->pin,
+						   nullptr);
+	});
 }
 
-void unpin(void *arg, void *token)
+void unpin(void *functions, void *made)
 {
-	// Nobody can try again.
-	if (dereg(arg, static_cast<ibv_mr *>(token), nullptr))
-		delete static_cast<ibv_mr *>(token);
+	in_python([&] {
+		return Reference(PyObject_CallFunction(
+			static_cast<PinFunctions *>(functions)->unpin, "(N)", made));
+	});
 }
 
 } // namespace
 
-bool vext::python::in_callback()
+bool in_callback()
 {
 	return callbacks_running;
 }
 
-// _abi.py calls these through ctypes.
-extern "C" {
-
-void vext_py_registrar(vext_mr_registrar *registrar, void *callbacks, bool takes_dmabufs)
+bool take_callback_failure(Reference &failure)
 {
-	*registrar = {sizeof(*registrar), reg, dereg, callbacks,
-		      takes_dmabufs ? reg_dmabuf : nullptr};
-}
-
-void vext_py_pinner(vext_mmu_pinner *pinner, void *callbacks)
-{
-	*pinner = {sizeof(*pinner), pin, unpin, callbacks};
+	failure.reset(std::exchange(last_failure, nullptr));
+	if (!failure || !is_interrupt(failure.get()))
+		return true;
+	PyErr_SetObject(PyExceptionInstance_Class(failure.get()), failure.get());
+	return false;
 }
 
-void vext_py_free_token(ibv_mr *token)
+vext_mr_registrar make_registrar(PyObject *adapter, bool takes_dmabufs)
 {
-	delete token;
+	return {sizeof(vext_mr_registrar), reg, dereg, adapter,
+		takes_dmabufs ? reg_dmabuf : nullptr};
 }
 
-// Pairs with the monitor's store that raises a channel's generation.
-uint64_t vext_py_load_acquire(const uint64_t *generation)
+vext_mmu_pinner make_pinner(PinFunctions &functions)
 {
-	return __atomic_load_n(generation, __ATOMIC_ACQUIRE);
+	return {sizeof(vext_mmu_pinner), pin, unpin, &functions};
 }
 
-// Using the library is also what makes the loader find it for the package.
-const char *vext_py_last_error()
-{
-	return ibv_ext_last_error();
-}
-}
+} // namespace vext::python

@@ -1,70 +1,119 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// A short cut past _memory.locate, for a contiguous buffer or an address with integers that are in
-// range. It refuses nothing itself: that function decides every other case, and words the errors.
+// Checks a request's numbers, and finds its range in a buffer or at an address.
 #include "objects.hpp"
 
-#include <cstdint>
 #include <limits>
 
 namespace vext::python {
 namespace {
 
-template <typename Unsigned> bool to_unsigned(PyObject *object, Unsigned &result)
+// The kernel pins for writing with any of these.
+constexpr unsigned writes = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+			    IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND;
+
+template <typename Unsigned>
+bool to_unsigned(PyObject *object, const char *what, Unsigned &result,
+		 int bits = std::numeric_limits<Unsigned>::digits)
 {
-	if (!PyLong_Check(object))
+	const Reference number(PyNumber_Index(object));
+	if (!number) {
+		if (PyErr_ExceptionMatches(PyExc_TypeError))
+			usage_error(EINVAL, "%s must be an integer, not %s", what,
+				    Py_TYPE(object)->tp_name);
 		return false;
-	const size_t value = PyLong_AsSize_t(object);
+	}
+	const uint64_t value = PyLong_AsUnsignedLongLong(number.get());
 	result = static_cast<Unsigned>(value);
-	// This leaves out the largest value, which is also how the conversion fails.
-	return value < std::numeric_limits<Unsigned>::max();
+	if (!PyErr_Occurred() && value <= UINT64_MAX >> (64 - bits))
+		return true;
+	usage_error(EINVAL, "%s must be from 0 to 2**%d - 1, not %S", what, bits, number.get());
+	return false;
 }
 
-bool choose_part(vext_mr_slice &request, uintptr_t start, size_t size, PyObject *length,
-		 PyObject *offset)
+// A length of None stands for the rest.
+bool choose_part(size_t total, PyObject *offset, PyObject *length, size_t &skipped, size_t &taken)
+{
+	if (!to_unsigned(offset, "offset", skipped))
+		return false;
+	const size_t rest = skipped < total ? total - skipped : 0;
+	taken = rest;
+	if (length != Py_None && !to_unsigned(length, "length", taken))
+		return false;
+	if (taken > 0 && taken <= rest)
+		return true;
+	usage_error(EINVAL, "%zu bytes at offset %zu are empty or outside %zu bytes", taken,
+		    skipped, total);
+	return false;
+}
+
+PyObject *checked_unsigned(PyObject *object, int bits, const char *what)
+{
+	uint64_t value = 0;
+	return to_unsigned(object, what, value, bits) ? PyLong_FromUnsignedLongLong(value)
+						      : nullptr;
+}
+
+PyObject *part(size_t total, PyObject *offset, PyObject *length)
 {
 	size_t skipped = 0;
-	if (!to_unsigned(offset, skipped) || skipped >= size)
-		return false;
-	request.addr = reinterpret_cast<void *>(start + skipped);
-	request.length = size - skipped;
-	if (length == Py_None)
-		return true;
-	return to_unsigned(length, request.length) && request.length > 0 &&
-	       request.length <= size - skipped;
-}
-
-bool at_address(Handle &handle, PyObject *memory, PyObject *length, PyObject *offset)
-{
-	uintptr_t start = 0;
-	return length != Py_None && to_unsigned(memory, start) &&
-	       choose_part(handle.request, start, UINTPTR_MAX - start, length, offset);
-}
-
-bool in_buffer(Handle &handle, PyObject *memory, PyObject *length, PyObject *offset)
-{
-	Py_buffer &buffer = handle.kept.buffer;
-	if (!PyObject_CheckBuffer(memory) || PyObject_GetBuffer(memory, &buffer, PyBUF_STRIDES))
-		return false;
-	const bool only_reads = !(handle.request.access & ~unsigned{IBV_ACCESS_REMOTE_READ});
-	// A buffer with no dimensions may be an address, as NumPy's integers and c_void_p are.
-	return buffer.ndim > 0 && PyBuffer_IsContiguous(&buffer, 'A') &&
-	       (only_reads || !buffer.readonly) &&
-	       choose_part(handle.request, reinterpret_cast<uintptr_t>(buffer.buf), buffer.len,
-			   length, offset);
+	size_t taken = 0;
+	return choose_part(total, offset, length, skipped, taken)
+		       ? Py_BuildValue("kk", skipped, taken)
+		       : nullptr;
 }
 
 } // namespace
 
-bool locate(Handle &handle, PyObject *memory, PyObject *length, PyObject *offset, PyObject *access,
-	    PyObject *pd)
+PyObject *locate_range(Hold *hold, uintptr_t start, size_t size, bool read_only, PyObject *length,
+		       PyObject *offset)
 {
-	if (to_unsigned(access, handle.request.access) && to_unsigned(pd, handle.request.pd) &&
-	    (PyLong_Check(memory) ? at_address : in_buffer)(handle, memory, length, offset))
-		return true;
-	if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
-		PyErr_Clear();
-	PyBuffer_Release(&handle.kept.buffer);
-	return false;
+	size_t skipped = 0;
+	if (!choose_part(size, offset, length, skipped, hold->request.length))
+		return nullptr;
+	if (read_only && hold->request.access & writes)
+		return usage_error(EACCES, "The buffer is read-only, but access allows writing");
+	hold->request.addr = reinterpret_cast<void *>(start + skipped);
+	Py_RETURN_TRUE;
 }
+
+PyObject *locate_plain(Hold *hold, PyObject *memory, PyObject *length, PyObject *offset,
+		       PyObject *access, PyObject *pd)
+{
+	if (!to_unsigned(access, "access", hold->request.access) ||
+	    !to_unsigned(pd, "pd", hold->request.pd))
+		return nullptr;
+
+	if (PyLong_Check(memory)) {
+		uintptr_t start = 0;
+		if (length == Py_None)
+			return usage_error(EINVAL, "An address needs a length");
+		if (!to_unsigned(memory, "address", start))
+			return nullptr;
+		return locate_range(hold, start, UINTPTR_MAX - start, false, length, offset);
+	}
+
+	Py_buffer &buffer = hold->kept.buffer;
+	if (PyObject_GetBuffer(memory, &buffer, PyBUF_STRIDES)) {
+		if (!PyErr_ExceptionMatches(PyExc_Exception))
+			return nullptr;
+		PyErr_Clear();
+		Py_RETURN_FALSE;
+	}
+	// A buffer with no dimensions may be an address, as NumPy's integers and c_void_p are.
+	if (!buffer.ndim) {
+		PyBuffer_Release(&buffer);
+		Py_RETURN_FALSE;
+	}
+	if (!PyBuffer_IsContiguous(&buffer, 'A'))
+		return usage_error(EINVAL, "The buffer is not contiguous");
+	return locate_range(hold, reinterpret_cast<uintptr_t>(buffer.buf), buffer.len,
+			    buffer.readonly, length, offset);
+}
+
+PyMethodDef locate_functions[] = {
+	function<checked_unsigned>("unsigned"),
+	function<part>("part"),
+	{},
+};
 
 } // namespace vext::python

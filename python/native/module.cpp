@@ -1,54 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The module pyverbs_ext._native.
-#include "objects.hpp"
+#include "binding.hpp"
 
-#include "callbacks.hpp"
+#include <infiniband/verbs.h>
 
 namespace vext::python {
 
-PyTypeObject *cache_type, *handle_type;
-
-void usage_error(const char *message, int code)
-{
-	PyObject *errors = PyImport_ImportModule("pyverbs_ext.errors");
-	if (!errors)
-		return;
-	if (PyObject *error = PyObject_CallMethod(errors, "UsageError", "si", message, code)) {
-		PyErr_SetObject(PyExceptionInstance_Class(error), error);
-		Py_DECREF(error);
-	}
-	Py_DECREF(errors);
-}
+PyTypeObject *core_type, *hold_type;
 
 namespace {
 
-PyObject *is_in_callback(PyObject * /*module*/, PyObject * /*no arguments*/)
-{
-	return PyBool_FromLong(in_callback());
-}
-
-PyMethodDef functions[] = {{"in_callback", is_in_callback, METH_NOARGS}, {}};
-PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pyverbs_ext._native", nullptr, -1, functions};
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pyverbs_ext._native", nullptr, -1};
 
 // The result keeps a reference for as long as the process lasts.
-PyTypeObject *add_type(PyObject *module, const char *name, PyType_Spec &spec)
+bool add_type(PyObject *module, const char *name, PyType_Spec &spec, PyTypeObject *&result)
 {
 	PyObject *type = PyType_FromSpec(&spec);
-	if (type && PyObject_SetAttrString(module, name, type))
-		Py_CLEAR(type);
-	return reinterpret_cast<PyTypeObject *>(type);
+	result = reinterpret_cast<PyTypeObject *>(type);
+	return type && !PyObject_SetAttrString(module, name, type);
 }
 
-PyObject *create_module()
+bool fill(PyObject *module)
 {
-	PyObject *module = PyModule_Create(&definition);
-	if (!module)
-		return nullptr;
-	cache_type = add_type(module, "Cache", cache_spec);
-	handle_type = cache_type ? add_type(module, "Handle", handle_spec) : nullptr;
-	if (!handle_type)
-		Py_CLEAR(module);
-	return module;
+	for (PyMethodDef *functions :
+	     {cache_functions, core_functions, dlpack_functions, extension_functions,
+	      layout_functions, locate_functions, notice_functions, notify_functions})
+		if (PyModule_AddFunctions(module, functions))
+			return false;
+	return add_type(module, "Core", core_spec, core_type) &&
+	       add_type(module, "Hold", hold_spec, hold_type) &&
+	       !PyModule_AddIntMacro(module, IBV_ACCESS_LOCAL_WRITE) &&
+	       !PyModule_AddIntConstant(module, "SIZEOF_IBV_MR", sizeof(ibv_mr));
 }
 
 } // namespace
@@ -56,5 +38,6 @@ PyObject *create_module()
 
 PyMODINIT_FUNC PyInit__native()
 {
-	return vext::python::create_module();
+	vext::python::Reference module(PyModule_Create(&vext::python::definition));
+	return module && vext::python::fill(module.get()) ? module.release() : nullptr;
 }

@@ -6,12 +6,11 @@ import importlib.util
 if not importlib.util.find_spec(f'{__name__}._native'):
     raise ImportError('pyverbs_ext must be installed by pip or CMake, for this version of Python')
 
-from ._additions import Pool
 from .cache import CacheStats, MRCache, PDRegistrar, Registrar, Slice, is_registering
 from .errors import ExtError, RefusedError, UsageError
 from .extensions import (Extension, ExtensionFlags, OpsTable, get_device_ext_ops, get_ext_failures,
                          get_ext_list, get_ext_op, have_ext_ops)
-from .handles import Batch, CachedMR
+from .handles import Batch, CachedMR, Pool
 from .notices import Notice, NoticeChannel, Reset, Subscription, Trap
 from .notify import Channel, Event, EventKind, Watch, WatchedMR, probe_monitor
 

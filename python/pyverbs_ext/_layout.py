@@ -10,16 +10,16 @@ from __future__ import annotations
 import ctypes
 import gc
 import itertools
-import os
 from errno import EBADF, ENODEV, EOPNOTSUPP
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakSet
 
-from . import _abi
+from . import _native
 from ._pyverbs import CMID, MR, PD, Context
 from .errors import ExtError, UsageError
 
+_T = TypeVar('_T')
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _mr_set_index: dict[type, int] = {}
 _mr_offsets: list[int] = []
@@ -29,19 +29,10 @@ def _unknown(what: str) -> ExtError:
     return ExtError(f'Cannot verify the layout of this version of pyverbs: {what}', EOPNOTSUPP)
 
 
-def _read(kind: Any, address: int | None) -> Any:
-    """A copy of the struct at an address that may be wild."""
-    size = ctypes.sizeof(kind)
-    reader, writer = os.pipe()
-    try:
-        if address and os.write(writer, (ctypes.c_char * size).from_address(address)) == size:
-            return kind.from_buffer_copy(os.read(reader, size))
-    except OSError:
-        pass
-    finally:
-        os.close(reader)
-        os.close(writer)
-    raise _unknown(f'no {kind.__name__} is where one should be')
+def _found(struct: _T | None, what: str) -> _T:
+    if struct is None:
+        raise _unknown(f'no {what} is where one should be')
+    return struct
 
 
 def _member_at(instance: Any, offset: int) -> ctypes.c_void_p:
@@ -73,12 +64,10 @@ def _property(instance: Any, kind: Any, member: ctypes.c_void_p, name: str) -> A
 def context_member(context: Context) -> tuple[ctypes.c_void_p, bytes]:
     """The live member, which turns NULL when the context closes, and the device's name."""
     member = _first_member(context, Context)
-    found = _read(_abi.ibv_context, member.value)
-    device = _read(_abi.ibv_device, found.device)
-    if (not device.dev_name.startswith(b'uverbs')
-            or found.cmd_fd != _property(context, Context, member, 'cmd_fd')):
+    name, cmd_fd = _found(_native.read_context(member.value), 'ibv_context')
+    if cmd_fd != _property(context, Context, member, 'cmd_fd'):
         raise _unknown('Context.cmd_fd does not match')
-    return member, device.name
+    return member, name
 
 
 def pd_member(pd: PD) -> tuple[ctypes.c_void_p, Context]:
@@ -88,9 +77,9 @@ def pd_member(pd: PD) -> tuple[ctypes.c_void_p, Context]:
     context = next((each for each in gc.get_referents(pd) if id(each) == following), None)
     if not isinstance(context, Context):
         raise _unknown('the PD has no Context')
-    found = _read(_abi.ibv_pd, member.value)
-    if (found.context != context_member(context)[0].value
-            or found.handle != _property(pd, PD, member, 'handle')):
+    its_context, handle = _found(_native.read_pd(member.value), 'ibv_pd')
+    if (its_context != context_member(context)[0].value
+            or handle != _property(pd, PD, member, 'handle')):
         raise _unknown('PD.handle does not match')
     if any(isinstance(each, CMID) for each in gc.get_referrers(pd)):
         raise UsageError('This PD belongs to a CMID, and librdmacm frees it without notice: '
@@ -100,7 +89,8 @@ def pd_member(pd: PD) -> tuple[ctypes.c_void_p, Context]:
 
 def _find_mr_offsets(blank: MR) -> list[int]:
     """Points each empty member at a struct that says its offset, and sees which pyverbs reads."""
-    signs = {offset: _abi.ibv_mr(lkey=offset)
+    words = _native.SIZEOF_IBV_MR // ctypes.sizeof(ctypes.c_uint32)
+    signs = {offset: (ctypes.c_uint32 * words)(*[offset] * words)
              for offset in range(MR.__base__.__basicsize__, MR.__basicsize__, _WORD)
              if not _member_at(blank, offset).value}
     try:
@@ -133,18 +123,15 @@ def mr_members(mr: MR) -> tuple[ctypes.c_void_p, ctypes.c_void_p]:
 def check_has_device(cmid: CMID) -> None:
     """pyverbs crashes if it registers memory for a CMID that has none."""
     # The context is the first member of struct rdma_cm_id.
-    context = _read(ctypes.c_void_p, _first_member(cmid, CMID).value).value
+    context = _found(_native.read_pointer(_first_member(cmid, CMID).value), 'rdma_cm_id')
     if not context:
         raise UsageError('The CMID has no device yet: bind it to an address or resolve one first, '
                          'or use the CMID of a connection', ENODEV)
-    device = _read(_abi.ibv_device, _read(_abi.ibv_context, context).device)
-    if not device.dev_name.startswith(b'uverbs'):
-        raise _unknown('the CMID has no context')
+    _found(_native.read_context(context), 'ibv_context')
 
 
-def pd_of(mr: MR) -> int | None:
-    pointer: int | None = _read(_abi.ibv_mr, mr_members(mr)[0].value).pd
-    return pointer
+def pd_of(mr: MR) -> int:
+    return _found(_native.read_pd_of_mr(mr_members(mr)[0].value), 'ibv_mr')
 
 
 def _sets(parent: Any) -> list[WeakSet[Any]]:

@@ -10,11 +10,16 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Sequence
 
-from . import _abi, _dlpack
+from ._native import consume_dlpack, unsigned
 from .errors import UsageError
 
 _TYPESTR = re.compile(r'[<>|=]([biufcmMSUV])([0-9]{1,18})(\[\w+\])?')
-_MAX_DIMENSIONS = 64
+
+# DLPack's device types. On the others, such as OpenCL and Vulkan, a tensor's data is no address.
+_CPU, _CUDA, _CUDA_HOST, _ROCM, _ROCM_HOST, _CUDA_MANAGED, _ONE_API = 1, 2, 3, 10, 11, 13, 14
+_ADDRESSED_DEVICES = _CPU, _CUDA, _CUDA_HOST, _ROCM, _ROCM_HOST, _CUDA_MANAGED, _ONE_API
+_DEVICES_WITH_STREAMS = _CUDA, _ROCM, _CUDA_MANAGED
+_DO_NOT_SYNCHRONIZE = -1
 
 
 class Bytes(NamedTuple):
@@ -24,18 +29,6 @@ class Bytes(NamedTuple):
     size: int
     read_only: bool
     buffer: Any = None
-
-
-class Keeper:
-    """Keeps an array's memory allocated until release, as a memoryview does a buffer's."""
-
-    def __init__(self) -> None:
-        self.objects: list[Any] = []
-        self.tensor = _dlpack.Consumed()
-
-    def release(self) -> None:
-        self.tensor.release()
-        self.objects.clear()
 
 
 def _dense_size(shape: Sequence[int], strides: Sequence[int] | None, item_size: int) -> int:
@@ -80,29 +73,37 @@ def _from_interface(name: str, interface: Any) -> Bytes:
     data = interface.get('data')
     if isinstance(data, tuple) and len(data) == 2:
         # An empty array may have no address at all.
-        address = _abi.unsigned(data[0], 64, f'The address in {name}') if size else 0
+        address = unsigned(data[0], 64, f'The address in {name}') if size else 0
         return Bytes(address, size, bool(data[1]))
     if name != '__array_interface__' or data is None or isinstance(data, tuple):
         raise UsageError(f'The data of {name} must be an address and a read-only flag')
-    offset = _abi.unsigned(interface.get('offset', 0), 64, f'The offset in {name}')
+    offset = unsigned(interface.get('offset', 0), 64, f'The offset in {name}')
     return Bytes(offset, size, False, data)
 
 
-def _from_dlpack(tensor: _dlpack.DLTensor, flags: int) -> Bytes:
-    if flags & _dlpack.IS_COPIED:
-        raise UsageError("__dlpack__ gave a copy, not the array's own memory")
-    if tensor.device_type not in _dlpack.ADDRESSED_DEVICES:
-        raise UsageError(f'Memory of DLPack device type {tensor.device_type} has no address')
-    if not 0 <= tensor.ndim <= _MAX_DIMENSIONS or (tensor.ndim and not tensor.shape):
-        raise UsageError(f'The DLPack tensor has no valid shape of {tensor.ndim} dimensions')
-    item_size, odd_bits = divmod(tensor.bits * tensor.lanes, 8)
+def _export_dlpack(producer: Any) -> object:
+    """A capsule of the producer's own memory, with no copy and no wait for its streams."""
+    options = {}
+    if hasattr(producer, '__dlpack_device__'):
+        if producer.__dlpack_device__()[0] in _DEVICES_WITH_STREAMS:
+            options['stream'] = _DO_NOT_SYNCHRONIZE
+    try:
+        return producer.__dlpack__(**options, max_version=(1, 0), copy=False)
+    except TypeError:
+        # From before DLPack 1.0.
+        return producer.__dlpack__(**options)
+
+
+def _from_dlpack(capsule: object, keeper: list[Any]) -> Bytes:
+    data, offset, device, bits, shape, strides, read_only = consume_dlpack(capsule, keeper)
+    if device not in _ADDRESSED_DEVICES:
+        raise UsageError(f'Memory of DLPack device type {device} has no address')
+    item_size, odd_bits = divmod(bits, 8)
     if odd_bits:
         raise UsageError('The elements of the DLPack tensor are not whole bytes')
-    dimensions = range(tensor.ndim)
-    strides = [tensor.strides[i] * item_size for i in dimensions] if tensor.strides else None
-    size = _dense_size([tensor.shape[i] for i in dimensions], strides, item_size)
-    return Bytes(tensor.data + tensor.byte_offset if tensor.data else 0, size,
-                 bool(flags & _dlpack.READ_ONLY))
+    steps = [each * item_size for each in memoryview(strides).cast('q')] if strides else None
+    size = _dense_size(memoryview(shape).cast('q'), steps, item_size)
+    return Bytes(data + offset if data else 0, size, read_only)
 
 
 def _exportable(array: Any) -> Any:
@@ -117,28 +118,28 @@ def _exportable(array: Any) -> Any:
     return array
 
 
-def find(array: Any, keeper: Keeper) -> Bytes | None:
-    """None if it has none of the protocols. Release the keeper, whatever the result."""
+def find(array: Any, keeper: list[Any]) -> Bytes:
+    """Puts in the keeper what keeps the array's memory allocated."""
     # One protocol may lack a type or a device that the next one has.
     refusals = []
     exportable = _exportable(array)
-    keeper.objects += array, exportable
+    keeper += array, exportable
     for name in '__cuda_array_interface__', '__array_interface__', '__dlpack__':
         try:
             description = getattr(exportable, name, None)
             if description is None:
                 continue
             if name == '__dlpack__':
-                description = _dlpack.export(exportable)
+                description = _export_dlpack(exportable)
         except Exception as error:
             refusals.append(f'{name} raised {type(error).__name__}: {error}')
             continue
         if name == '__dlpack__':
-            return _from_dlpack(*keeper.tensor.take(description))
+            return _from_dlpack(description, keeper)
         # The description may be all that owns the memory.
-        keeper.objects.append(description)
+        keeper.append(description)
         return _from_interface(name, description)
     if refusals:
         raise UsageError(f'The {type(array).__name__} does not export its memory: '
                          + '; '.join(refusals))
-    return None
+    raise UsageError(f'Expected a buffer or an address, or a tensor, not {type(array).__name__}')

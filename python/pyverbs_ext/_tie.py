@@ -24,35 +24,23 @@ def tied_pd(pointer: int | None) -> PD | CMID | None:
     return next((tie._pd for tie in _ties.copy() if pointer and tie._member.value == pointer), None)
 
 
-class PDCore(Core):
-    """A core that can be tied to PDs. Closing it undoes the ties."""
-
-    def __init__(self, what: str) -> None:
-        self.ties: set[Tie] = set()
-        super().__init__(what)
-
-    def _drop_references(self) -> None:
-        for tie in self.ties.copy():
-            tie.untie()
-        super()._drop_references()
+def find_tie(pd: PD | CMID, cores: set[Core]) -> Tie | None:
+    return next((tie for tie in _ties.copy() if tie._pd is pd and tie.core in cores), None)
 
 
 class Tie:
     """Keeps the PD alive until it is untied or the core is closed."""
 
-    def __init__(self, pd: PD, core: PDCore) -> None:
-        self._pd, self._core = pd, core
+    def __init__(self, pd: PD, core: Core) -> None:
+        self._pd, self.core = pd, core
         self._inspect(pd)
-        core.ties.add(self)
+        core.after_close.add(self.untie)
         _ties.add(self)
         self._enlist()
 
     def _inspect(self, pd: PD) -> None:
         self._member, context = _layout.pd_member(pd)
         self._mrs, self._pds = _layout.mr_set(pd), _layout.set_with(context, pd)
-
-    def is_to(self, pd: PD) -> bool:
-        return self._pd is pd
 
     def pointer(self) -> int:
         pointer = self._member.value
@@ -67,7 +55,7 @@ class Tie:
     def untie(self) -> None:
         _ties.discard(self)
         self._mrs.discard(self)
-        self._core.ties.discard(self)
+        self.core.after_close.discard(self.untie)
 
     def close(self) -> None:
         """Called by the PD. Raising stops the PD's close, and the context's."""
@@ -82,7 +70,7 @@ class Tie:
         if _closers.setdefault(id(self._pd), me) != me:
             raise ExtError('Another thread is closing the PD', EBUSY)
         try:
-            self._core.close()
+            self.core.close()
         finally:
             _closers.pop(id(self._pd), None)
 
@@ -118,10 +106,10 @@ class CMIDTie(Tie):
         """Called by the CMID, which would destroy its ID a second time if this raised."""
         try:
             if self in _ties:
-                self._core.close()
+                self.core.close()
         except (ExtError, UsageError) as error:
             logging.getLogger(__package__).error('While closing a CMID: %s', error)
 
 
-def tie_to(pd: PD | CMID, core: PDCore) -> Tie:
+def tie_to(pd: PD | CMID, core: Core) -> Tie:
     return (CMIDTie if issubclass(type(pd), CMID) else Tie)(pd, core)

@@ -29,8 +29,3 @@ class UsageError(PyverbsUserError):  # type: ignore[misc]
     def __init__(self, message: str, errno: int = EINVAL) -> None:
         super().__init__(message)
         self.errno = self.error_code = errno
-
-
-def check(result: int, message: str) -> None:
-    if result:
-        raise ExtError(message, result)

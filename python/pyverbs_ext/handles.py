@@ -1,52 +1,34 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""What a cache's gets return: one handle, or a batch of them."""
+"""What a cache gives out: handles, batches of them, and pools."""
 from __future__ import annotations
 
-from errno import EINPROGRESS
 from typing import Any, Iterator, Sequence, overload
 
-from . import _callbacks, _native
-from ._additions import CacheCore
+from . import _native
 from ._borrowed import BorrowedMR
-from ._keys import Keyed
-from ._lifetime import Scoped
+from ._holds import Hold, Keyed
+from ._lifetime import Core, Scoped
 from ._pyverbs import MR
-from .errors import ExtError, check
 
 
-def _after_put(core: CacheCore, error: int) -> None:
-    if core.callbacks:
-        _callbacks.take_failure()
-    if error:
-        raise ExtError('Failed to deregister', error)
+class CachedMR(Keyed):
+    """A handle from MRCache.get. It keeps its buffer alive until it is released.
 
-
-class CachedMR(_native.Handle, Keyed):
-    """A handle from MRCache.get. It keeps its buffer alive until it is released."""
+    put and close release it, and a second call does nothing. The last put ends a remote key, unless
+    the get had cover or the cache has keep_keys.
+    """
 
     __slots__ = ()
-    _core: CacheCore
 
-    def close(self) -> None:
-        """Releases it, as put does. A second call does nothing.
-
-        The last put ends a remote key, unless the get had cover or the cache has keep_keys.
-        """
-        _after_put(self._core, self._put())
-
-    put = close
+    put = Keyed.close
 
     def revoke(self) -> bool:
         """A put that also ends the keys. False while others hold them: the last put ends them."""
-        result = self._revoke()
-        if self._core.callbacks:
-            _callbacks.take_failure()
-        if result is None:
-            self._check_held()
-        if result == EINPROGRESS:
-            return False
-        check(result or 0, 'Failed to revoke')
-        return True
+        return _native.revoke(self)
+
+    def is_current(self) -> bool:
+        """False if the pages have changed or may have, were never watched, or it is released."""
+        return _native.is_current(self)
 
     def as_mr(self) -> MR:
         """A pyverbs MR of the range that was asked for. Closing either of the two ends both."""
@@ -67,14 +49,14 @@ class CachedMR(_native.Handle, Keyed):
     def ibv_mr(self) -> int | None:
         """The address of the struct ibv_mr, for ctypes or cffi. None with a registrar."""
         self._check_held()
-        return None if self._core.callbacks else self._ibv_mr
+        return None if self._core.adapter else self._ibv_mr
 
     @property
     def registration(self) -> Any:
         """What the registrar's reg returned. None without a registrar."""
         self._check_held()
-        callbacks = self._core.callbacks
-        return callbacks.pins[self._ibv_mr] if callbacks else None
+        adapter = self._core.adapter
+        return adapter.registrations[self._ibv_mr] if adapter else None
 
 
 class Batch(Scoped, Sequence[CachedMR]):
@@ -85,7 +67,7 @@ class Batch(Scoped, Sequence[CachedMR]):
 
     __slots__ = '_core', '_mrs'
 
-    def __init__(self, core: CacheCore) -> None:
+    def __init__(self, core: Core) -> None:
         self._core = core
         self._mrs: list[CachedMR] = []
 
@@ -106,12 +88,19 @@ class Batch(Scoped, Sequence[CachedMR]):
 
     def close(self) -> None:
         """Puts every handle that is still held. A second call does nothing."""
-        _after_put(self._core, self._core.put_many(tuple(self._mrs)))
+        _native.put_many(self._core, tuple(self._mrs))
 
-    def put(self) -> None:
-        """The same as close."""
-        self.close()
+    put = close
 
     @property
     def closed(self) -> bool:
         return all(mr.closed for mr in self._mrs)
+
+
+class Pool(Hold):
+    """From MRCache.add_pool. It lasts until it or its cache is closed, even if it is dropped.
+
+    close deregisters it and lets go of its buffer: EBUSY, and no change, while it has handles.
+    """
+
+    __slots__ = ()

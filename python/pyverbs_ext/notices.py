@@ -2,20 +2,22 @@
 """vext-sa-notice: the notices of an InfiniBand subnet administrator."""
 from __future__ import annotations
 
-import ctypes
 import enum
 import itertools
 import os
 import select
 import time
-from errno import EAGAIN, EBADF, ENETRESET
+from errno import EBADF, ENETRESET
 from ipaddress import IPv6Address
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
-from . import _abi, _layout
-from ._lifetime import Core, Hold, Owner, Scoped, fill
+from . import _native
+from ._holds import Hold
+from ._lifetime import Core, Owner
 from ._pyverbs import Context
-from .errors import ExtError, UsageError, check
+from .errors import ExtError, UsageError
+from .extensions import device_name
 
 # Closing a descriptor wakes nobody, so those who wait look this often.
 _CLOSE_CHECK_MS = 1000
@@ -36,7 +38,7 @@ class Trap(enum.IntEnum):
     ALL = 0xFFFF
 
 
-class Subscription(Scoped):
+class Subscription(Hold):
     """Lasts until it or its channel is closed, whether or not it is kept."""
 
     ca: str
@@ -44,21 +46,6 @@ class Subscription(Scoped):
     trap: int
     deferred: bool
     """The SA was out of reach. A Reset tells when the subscription is in place."""
-
-    def __init__(self, core: Core, hold: Hold) -> None:
-        self._core, self._hold = core, hold
-
-    def close(self) -> None:
-        try:
-            self._core.run(self._core.release, self._hold, self._hold.release)
-        except UsageError as error:
-            # The channel's close releases it.
-            if error.errno != EBADF:
-                raise
-
-    @property
-    def closed(self) -> bool:
-        return not self._hold.slot
 
 
 class Notice(NamedTuple):
@@ -91,99 +78,57 @@ class Reset(NamedTuple):
     subscription: Subscription
 
 
-def _notice(subscription: Subscription, event: Any) -> Notice:
-    values = {name: getattr(event, name) for name in Notice._fields[3:]}
-    for name in 'issuer_gid', 'gid', 'gid2':
-        values[name] = IPv6Address(bytes(values[name]))
-    return Notice(subscription, event.trap_number, bytes(event.raw), **values)
+def _notice(subscription: Subscription, members: tuple[Any, ...]) -> Notice:
+    trap, raw, issuer_gid, gid, gid2, *numbers = members
+    return Notice(subscription, trap, raw, IPv6Address(issuer_gid), IPv6Address(gid),
+                  IPv6Address(gid2), *numbers)
 
 
 class NoticeChannel(Owner):
     """Delivers the events of its subscriptions: to read, to get, or to "async for"."""
 
     def __init__(self) -> None:
-        self._ops = _abi.table(_abi.vext_sa_notice_ops, 'vext-sa-notice', 'ack_event')
-        # Each id's context is a key of this, and is never used again.
-        self._subscriptions: dict[int, Subscription] = {}
+        # Each event has a key of this, which is never used again. The core keeps the open ones.
+        self._subscriptions: WeakValueDictionary[int, Subscription] = WeakValueDictionary()
         self._keys = itertools.count(1)
         self._core = Core('channel')
-        self._core.destroy = self._ops.destroy_event_channel
-        try:
-            self._core.run(self._open)
-        except BaseException:
-            self._core.abandon()
-            raise
+        self._core.open(self._open)
 
     def _open(self) -> None:
-        error = fill(self._core.slot, self._ops.create_event_channel)
-        if error:
-            raise _abi.explained(error)
-        self._fd = int(_abi.vext_sa_event_channel.from_address(self._core.slot[0]).fd)
+        self._fd = _native.open_notice_channel(self._core)
         os.set_blocking(self._fd, False)
 
     def fileno(self) -> int:
         """Readable when try_read may have something. Only poll it."""
-        return int(self._core.run(lambda: self._fd))
+        return self._core.run(lambda: self._fd)
 
     def subscribe(self, trap: int = Trap.ALL, device: Context | str | bytes | None = None,
                   port: int = 0) -> Subscription:
         """Waits for the SA's answer. By default it takes the first active InfiniBand port."""
-        if isinstance(device, Context):
-            device = _layout.context_member(device)[1]
-        name = None if device is None else _abi.c_string(device, 'device')
-        subscription: Subscription = self._core.run(
-            self._register, name, _abi.unsigned(port, 8, 'port'), _abi.unsigned(trap, 16, 'trap'))
-        return subscription
-
-    def _register(self, name: bytes | None, port: int, trap: int) -> Subscription:
-        key, subscriptions, free_id = next(self._keys), self._subscriptions, self._ops.free_id
-
-        def release(_channel: int, pointer: int) -> Any:
-            del subscriptions[key]
-            return free_id(pointer)
-
-        hold = Hold(release, None)
-        subscription = subscriptions[key] = Subscription(self._core, hold)
-        try:
-            self._core.holds.add(hold)
-            error = fill(hold.slot, self._ops.register_by_name, self._core.slot[0], name, port,
-                         trap, key)
-        finally:
-            if not hold.slot:
-                self._core.holds.discard(hold)
-                del subscriptions[key]
-        if error:
-            raise _abi.explained(error)
-        made = _abi.vext_sa_id.from_address(hold.slot[0])
-        subscription.ca, subscription.port = os.fsdecode(made.ca_name), made.port_num
-        subscription.trap = trap
-        subscription.deferred = bool(made.flags & _abi.VEXT_SA_ID_DEFERRED)
+        port, trap = _native.unsigned(port, 8, 'port'), _native.unsigned(trap, 16, 'trap')
+        key, subscription = next(self._keys), Subscription(self._core)
+        self._subscriptions[key] = subscription
+        with subscription._closed_on_error():
+            subscription.trap = trap
+            subscription.ca, subscription.port, subscription.deferred = _native.subscribe(
+                subscription, device_name(device), port, trap, key)
         return subscription
 
     def try_read(self) -> Notice | Reset | None:
         """The next event, or None. Raises ExtError, once, for a subscription that has ended."""
-        while True:
-            pointer = ctypes.c_void_p()
-            try:
-                error = self._core.call(self._ops.get_event, ctypes.byref(pointer))
-                if error == EAGAIN:
-                    return None
-                check(error, 'Failed to get an event')
-                kind = _abi.vext_sa_event
-                event = kind.from_buffer_copy(kind.from_address(pointer.value or 0))
-            finally:
-                if pointer:
-                    self._ops.ack_event(pointer)
-            # Another thread may have closed it meanwhile.
-            subscription = self._subscriptions.get(event.context)
+        while event := _native.get_notice(self._core):
+            key, status, members = event
+            # Another thread may have closed and dropped it meanwhile.
+            subscription = self._subscriptions.get(key)
             if subscription is None:
                 continue
-            if event.status == ENETRESET:
+            if status == ENETRESET:
                 return Reset(subscription)
-            if event.status:
+            if status:
                 subscription.close()
-                raise ExtError('A subscription has ended', event.status)
-            return _notice(subscription, event)
+                raise ExtError('A subscription has ended', status)
+            return _notice(subscription, members)
+        return None
 
     def read(self, timeout: float | None = None) -> Notice | Reset | None:
         """Waits for the next event. None after timeout seconds."""
@@ -204,7 +149,7 @@ class NoticeChannel(Owner):
         loop = asyncio.get_running_loop()
         while (event := self.try_read()) is None:
             # With a descriptor of its own, neither other tasks nor close can disturb this one.
-            fd = self._core.run(os.dup, self._fd)
+            fd = self._core.run(lambda: os.dup(self._fd))
             woken = asyncio.Event()
             timer = loop.call_later(_CLOSE_CHECK_MS / 1000, woken.set)
             try:

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """The package against the build that it comes from."""
-import ctypes
 import os
 import pathlib
 import subprocess
@@ -8,24 +7,16 @@ import sys
 import tempfile
 import unittest
 
-from pyverbs_ext import _abi
+import pyverbs_ext as ext
 
 
 @unittest.skipUnless('VEXT_BUILD' in os.environ, 'Run by CTest only')
 class BuildTest(unittest.TestCase):
-    def test_ctypes_agree_with_the_headers(self):
-        facts = []
-        for name, value in vars(_abi).items():
-            if name.startswith(('VEXT_', 'IBV_')):
-                facts.append(f'{name} == {value}')
-            elif name.startswith(('vext_', 'ibv_')):
-                for member, kind in value._fields_:
-                    offset = getattr(value, member).offset
-                    facts += [f'offsetof(struct {name}, {member}) == {offset}',
-                              f'sizeof(((struct {name} *)0)->{member}) == {ctypes.sizeof(kind)}']
-                if name.startswith('vext_') and not name.endswith('_ops'):
-                    facts.append(f'sizeof(struct {name}) == {ctypes.sizeof(value)}')
-        self.assertGreater(len(facts), 100)
+    def test_the_enums_agree_with_the_headers(self):
+        prefixes = {ext.EventKind: 'VEXT_MMU_EVENT', ext.ExtensionFlags: 'IBV_EXT_INFO',
+                    ext.Trap: 'VEXT_SA_TRAP'}
+        facts = [f'{prefix}_{each.name} == {each.value}'
+                 for kind, prefix in prefixes.items() for each in kind]
         source = '#include <infiniband/vext_mr_cache.h>\n#include <infiniband/vext_sa_notice.h>\n'
         source += ''.join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts)
         subprocess.run([os.environ['CC'], '-I', os.environ['VEXT_INCLUDE'], '-fsyntax-only',

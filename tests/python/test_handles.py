@@ -1,9 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""What the compiled module answers for: its short cut, its references, threads and interrupts."""
+"""What the compiled module answers for: its ranges, its references, threads and interrupts."""
 import ctypes
 import errno
 import gc
-import itertools
 import os
 import signal
 import subprocess
@@ -14,8 +13,7 @@ import weakref
 import numpy
 
 import pyverbs_ext as ext
-from base import LOCAL_WRITE, PAGE, REMOTE_READ, TestCase, address, pages
-from pyverbs_ext import _memory
+from base import LOCAL_WRITE, REMOTE_READ, TestCase, address, pages
 from test_no_device import Registrar, until
 
 
@@ -24,26 +22,27 @@ class HandleTest(TestCase):
         self.registrar, self.memory = Registrar(), pages()
         self.cache = self.own(ext.MRCache(None, registrar=self.registrar))
 
-    def test_the_short_cut_agrees_with_the_long_way(self):
-        def outcome(locate, *request):
-            try:
-                return locate(*request)[:2]
-            except ext.UsageError as error:
-                return str(error)
+    def test_the_edges_of_a_range(self):
+        view, top = memoryview(self.memory)[8:72], 2**64 - 1
+        start = address(self.memory) + 8
+        for memory, length, offset, expected in [
+                (view, None, 63, (start + 63, 1)), (view, 64, 0, (start, 64)),
+                (view, numpy.int8(1), numpy.int8(1), (start + 1, 1)),
+                (start, 1, 64, (start + 64, 1)), (numpy.uint64(start), 1, True, (start + 1, 1))]:
+            with self.cache.get(memory, length, offset=offset) as mr:
+                self.assertEqual((mr.addr, mr.length), expected)
+        for memory, length, offset in [
+                (view, None, 64), (view, 65, 0), (view, 0, 0), (view, 64, 1), (view, top, 1),
+                (view, 1, top), (view, 1, top + 1), (view, 1, -1), (view, 1, None), (view, -1, 0),
+                (view[::-1], None, 0), (top - 64, 65, 0), (top + 1, 1, 0), (None, 1, 0)]:
+            with self.subTest(length=length, offset=offset), self.fails(errno.EINVAL):
+                self.cache.get(memory, length, offset=offset)
 
-        def with_short_cut(*request):
-            mr = self.cache._handle(*request, 0)
-            return mr.addr, mr.length
-
-        array, top = numpy.zeros((4, 2), order='F'), 2**64 - 1
-        memories = [array, array.T, array[::2], array[::-1], array[:0], numpy.zeros(()), b'',
-                    bytes(64), memoryview(self.memory)[8:72], memoryview(self.memory).toreadonly(),
-                    numpy.zeros(8, 'datetime64[s]'), numpy.uint64(PAGE), ctypes.c_void_p(PAGE),
-                    ctypes.c_int(), 0, True, PAGE, top - 64, top, top + 1, -1, None]
-        numbers = [None, 0, 1, 63, 64, 65, -1, top - 1, top, top + 1, numpy.int8(1), 1.0]
-        for request in itertools.product(memories, numbers, numbers, [0, REMOTE_READ, LOCAL_WRITE]):
-            self.assertEqual(outcome(with_short_cut, *request), outcome(_memory.locate, *request),
-                             request)
+    def test_unusual_buffers(self):
+        for memory, size in ((ctypes.c_int(), 4), (numpy.zeros(()), 8),
+                             (numpy.zeros(8, 'datetime64[s]'), 64)):
+            with self.cache.get(memory, access=LOCAL_WRITE) as mr:
+                self.assertEqual(mr.as_mr().read(mr.length, 0), bytes(size))
 
     def test_no_reference_is_left_behind(self):
         watched = self.memory, self.cache, self.cache._core, ext.CachedMR

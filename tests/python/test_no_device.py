@@ -22,7 +22,7 @@ from pyverbs.pd import PD
 
 import pyverbs_ext as ext
 from base import LOCAL_WRITE, PAGE, REMOTE_READ, TestCase, address, pages, remap
-from pyverbs_ext import _abi, _layout
+from pyverbs_ext import _native
 
 
 class Registrar:
@@ -140,19 +140,16 @@ class CacheTest(TestCase):
                     member.value = None
 
     def test_a_context_that_closes_while_it_is_verified(self):
-        device = _abi.ibv_device(dev_name=b'uverbs0')
-        inner = _abi.ibv_context(device=ctypes.addressof(device))
-        context, read = Context.__new__(Context), _layout._read
+        context = Context.__new__(Context)
         member = ctypes.c_void_p.from_address(id(context) + Context.__base__.__basicsize__)
 
-        def read_and_close(kind, pointer):
-            if kind is _abi.ibv_device:
-                member.value = None
-            return read(kind, pointer)
+        def close(_address):
+            member.value = None
+            return b'rxe0', 3
 
-        member.value = ctypes.addressof(inner)
+        member.value = address(self.memory)
         try:
-            with mock.patch.object(_layout, '_read', read_and_close), self.fails(errno.EBADF):
+            with mock.patch.object(_native, 'read_context', close), self.fails(errno.EBADF):
                 ext.get_ext_list(context)
         finally:
             member.value = None
@@ -350,6 +347,21 @@ class ChannelTest(TestCase):
 
         watch = self.channel.watch_pinned(self.memory, pin=pin, unpin=undone.append)
         self.assertEqual((watch.pin, undone), (1, [0]))
+
+    def test_a_pin_that_fails_gives_its_error(self):
+        with self.fails(errno.EBADF) as caught:
+            self.channel.watch_pinned(self.memory, pin=lambda: os.close(-1), unpin=self.fail)
+        self.assertIsInstance(caught.exception.__cause__, OSError)
+
+    def test_a_pin_lives_as_long_as_its_watch(self):
+        watch = self.channel.watch_pinned(self.memory, pin=pages, unpin=self.fail)
+        alive = weakref.ref(watch.pin)
+        del watch
+        self.assertIsNone(alive())
+
+    def test_an_unknown_monitor(self):
+        with self.fails(errno.EINVAL, 'no monitor'):
+            ext.probe_monitor('other')
 
 
 class ExtensionTest(TestCase):

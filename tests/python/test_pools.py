@@ -10,7 +10,7 @@ import weakref
 
 import pyverbs_ext as ext
 from base import LOCAL_WRITE, PAGE, REMOTE_READ, TestCase, address, pages
-from pyverbs_ext import Slice, _abi
+from pyverbs_ext import Slice
 from test_no_device import Registrar
 
 
@@ -160,14 +160,8 @@ class PoolTest(Base):
                 os._exit(1)
         self.assertEqual(os.waitpid(child, 0)[1], 0)
 
-    def test_an_older_library_and_a_registrar_that_cannot_tell_pds_apart(self):
+    def test_a_registrar_that_cannot_tell_pds_apart(self):
         with self.fails(errno.EINVAL, 'reg_on'):
             self.cache.add_pd(None)
         with self.fails(errno.EINVAL):
             self.cache.remove_pd(0)
-        self.cache._ops = _abi.vext_mr_cache_ops.from_buffer_copy(self.cache._ops)
-        self.cache._ops.header.size = _abi.vext_mr_cache_ops.add_pd.offset
-        self.cache.get(self.memory).put()
-        for call in self.cache.add_pool, self.cache.add_pd, self.cache.get_many:
-            with self.fails(errno.EOPNOTSUPP, 'older'):
-                call(self.memory)
