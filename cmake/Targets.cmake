@@ -37,7 +37,7 @@ target_link_libraries(vext-verbs PRIVATE ${CMAKE_DL_LIBS})
 function(vext_runtime_object target map)
   get_filename_component(map ${map} ABSOLUTE)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${target} PRIVATE Threads::Threads vext-verbs)
+  target_link_libraries(${target} PRIVATE Threads::Threads vext-settings vext-verbs)
   vext_own_cxx_library(${target})
   target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/util/unwinder.c)
   target_link_options(${target} PRIVATE

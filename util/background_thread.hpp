@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #pragma once
 
-#include <semaphore.h>
-
 #include <chrono>
 #include <csignal>
 #include <functional>
@@ -23,7 +21,6 @@ public:
 	BackgroundThread(const char *name, unsigned flags, std::function<void()> body)
 		: body_(std::move(body))
 	{
-		sem_init(&returned_, 0, 0);
 		if (const int error = ibv_ext_start_thread(name, flags, run, this))
 			throw std::system_error(error, std::generic_category());
 	}
@@ -35,8 +32,7 @@ public:
 	void wait()
 	{
 		using namespace std::chrono_literals;
-		while (sem_wait(&returned_)) {
-		}
+		returned_.wait();
 		const auto deadline = std::chrono::steady_clock::now() + 1s;
 		while (task_exists(id_) && std::chrono::steady_clock::now() < deadline)
 			std::this_thread::sleep_for(20us);
@@ -51,12 +47,12 @@ private:
 		auto &thread = *static_cast<BackgroundThread *>(self);
 		thread.id_ = gettid();
 		thread.body_();
-		sem_post(&thread.returned_);
+		thread.returned_.post();
 	}
 
 	const std::function<void()> body_;
 	pid_t id_ = 0;
-	sem_t returned_{};
+	Event returned_;
 };
 
 } // namespace vext

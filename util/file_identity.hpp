@@ -16,12 +16,21 @@ struct FileIdentity {
 	// for the signal that O_ASYNC would send, and that means nothing while O_ASYNC is off.
 	int mark = 0;
 
-	static std::optional<FileIdentity> of(int fd)
+	// Without the mark, and so the same for every open file of the inode.
+	static std::optional<FileIdentity> inode_of(int fd)
 	{
 		struct stat status {};
 		if (fstat(fd, &status))
 			return {};
-		return FileIdentity{status.st_dev, status.st_ino, fcntl(fd, F_GETSIG)};
+		return FileIdentity{status.st_dev, status.st_ino};
+	}
+
+	static std::optional<FileIdentity> of(int fd)
+	{
+		auto identity = inode_of(fd);
+		if (identity)
+			identity->mark = fcntl(fd, F_GETSIG);
+		return identity;
 	}
 
 	bool operator==(const FileIdentity &) const = default;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 
 #include <csignal>
 #include <initializer_list>
@@ -57,6 +58,23 @@ public:
 
 private:
 	int before_ = PTHREAD_CANCEL_ENABLE;
+};
+
+// Happens once. Unlike std::binary_semaphore, it may be destroyed as soon as wait() has returned.
+class Event {
+public:
+	Event() { sem_init(&semaphore_, 0, 0); }
+	Event(const Event &) = delete;
+
+	void post() { sem_post(&semaphore_); }
+	void wait()
+	{
+		while (sem_wait(&semaphore_)) {
+		}
+	}
+
+private:
+	sem_t semaphore_{};
 };
 
 } // namespace vext

@@ -5,29 +5,18 @@
 #include <algorithm>
 #include <atomic>
 #include <climits>
-#include <cstdlib>
 #include <string_view>
 
 #include <infiniband/verbs_ext_driver.h>
 
 #include "guards.hpp"
 #include "message.hpp"
+#include "settings/settings.hpp"
 #include "util/printable.hpp"
 #include "util/thread.hpp"
 
 namespace vext::ext {
 namespace {
-
-int level_from_environment()
-{
-	const char *variable = secure_getenv("VEXT_LOG");
-	const std::string_view value = variable ? variable : "";
-	if (value.empty() || value == "0")
-		return 0;
-	if (value == "error")
-		return IBV_EXT_LOG_ERROR;
-	return value == "debug" ? IBV_EXT_LOG_DEBUG : IBV_EXT_LOG_INFO;
-}
 
 int chosen_level()
 {
@@ -35,7 +24,7 @@ int chosen_level()
 	static constinit std::atomic<int> cached{-1};
 	int level = cached.load(std::memory_order_relaxed);
 	if (level < 0) {
-		level = level_from_environment();
+		level = static_cast<int>(*settings::log.number());
 		cached.store(level, std::memory_order_relaxed);
 	}
 	return level;

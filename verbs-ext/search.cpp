@@ -17,7 +17,9 @@
 #include "elf_check.hpp"
 #include "guards.hpp"
 #include "published.hpp"
+#include "settings/settings.hpp"
 #include "util/abi.hpp"
+#include "util/text.hpp"
 
 namespace vext::ext {
 namespace {
@@ -45,13 +47,9 @@ __attribute__((constructor)) void remember_plugin_folder()
 std::vector<std::string> folders()
 {
 	std::vector<std::string> all;
-	const char *variable = secure_getenv("IBV_EXT_PATH");
-	for (std::string_view rest = variable ? variable : ""; !rest.empty();) {
-		const std::string_view element = rest.substr(0, rest.find(':'));
-		if (!element.empty())
+	for (std::string_view rest = settings::plugin_path.text(); !rest.empty();)
+		if (const std::string_view element = take_field(rest, ':'); !element.empty())
 			all.push_back(resolve_path(std::string(element)));
-		rest.remove_prefix(std::min(rest.size(), element.size() + 1));
-	}
 	all.push_back(plugin_folder());
 	return all;
 }

@@ -49,21 +49,12 @@ bool is_first_on_node(std::string_view what, std::string_view why)
 
 } // namespace
 
-bool is_on(const char *variable)
-{
-	const std::string_view value = value_of(variable);
-	if (!value.empty() && value != "0" && value != "1")
-		ibv_ext_log(IBV_EXT_LOG_ERROR, "%s must be 0 or 1, not \"%s\": taking it as 0",
-			    variable, value.data());
-	return value == "1";
-}
-
 const Options &options()
 {
 	// Never destroyed, as it is needed during exit.
-	static const Options *read =
-		new Options{is_on("VEXT_PRELOAD_STATS"), is_on("VEXT_PRELOAD_STRICT"),
-			    std::string(value_of("VEXT_PRELOAD_STATS_FILE"))};
+	static const Options *read = new Options{settings::stats.is_on(), settings::strict.is_on(),
+						 settings::cache_remote.is_on(),
+						 std::string(settings::stats_file.text())};
 	return *read;
 }
 

@@ -7,10 +7,10 @@
 
 namespace vext::adapter {
 
-bool is_on(const char *variable);
-
 struct Options {
-	bool stats, strict;
+	bool wants_counts() const { return stats || !stats_file.empty(); }
+
+	bool stats, strict, cache_remote;
 	std::string stats_file; // or empty
 };
 

@@ -7,8 +7,8 @@
 #include <span>
 
 #include "libc.h"
+#include "providers/mmu-notify/silent_changes.hpp"
 #include "util/old_headers.hpp"
-#include "util/silent_changes.hpp"
 
 using namespace vext;
 

@@ -4,11 +4,10 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
-#include <charconv>
 #include <cinttypes>
 #include <cstdio>
 
-#include "switches.hpp"
+#include "settings/launcher.hpp"
 #include "util/printable.hpp"
 #include "util/thread.hpp"
 
@@ -24,19 +23,6 @@ std::string quoted(std::string_view text)
 	return result + '"';
 }
 
-// A launcher that runs inside another comes before it.
-std::string rank()
-{
-	for (const char *variable : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK",
-				     "PALS_RANKID", "SLURM_PROCID"}) {
-		const std::string_view text = value_of(variable);
-		unsigned number = 0;
-		if (std::from_chars(text.begin(), text.end(), number).ec == std::errc())
-			return std::to_string(number);
-	}
-	return "null";
-}
-
 } // namespace
 
 StatsLine::StatsLine(std::string path) : path_(std::move(path))
@@ -45,7 +31,9 @@ StatsLine::StatsLine(std::string path) : path_(std::move(path))
 	constexpr size_t room = 640;
 	utsname system{};
 	uname(&system);
-	line_ = "{\"host\":" + quoted(system.nodename) + ",\"rank\":" + rank() +
+	const auto rank = settings::own_rank();
+	line_ = "{\"host\":" + quoted(system.nodename) +
+		",\"rank\":" + (rank ? std::to_string(*rank) : "null") +
 		",\"pid\":" + std::to_string(getpid()) +
 		",\"program\":" + quoted(program_invocation_short_name);
 	head_ = line_.size();

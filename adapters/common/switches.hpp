@@ -11,22 +11,17 @@
 #include <utility>
 #include <vector>
 
+#include "settings/settings.hpp"
 #include "util/text.hpp"
 
 namespace vext::adapter {
 
 constexpr const char *no_unless_reached = "nO";
 constexpr const char *direct_unless_reached = "direct,direct";
-// libfabric knows only one spelling of "disabled", so this variable says that it is ours.
-constexpr const char *libfabric_unless_reached = "VEXT_PRELOAD_LIBFABRIC";
 
 using Setting = std::pair<const char *, const char *>;
 
-inline std::string_view value_of(const char *variable)
-{
-	const char *value = secure_getenv(variable);
-	return value ? value : "";
-}
+using settings::value_of;
 
 // These give what to set. A cache that the user has turned off stays off, under the adapter too.
 
@@ -52,16 +47,16 @@ inline std::vector<Setting> ucx_switches()
 		{"UCX_WARN_UNUSED_ENV_VARS", warns ? warns : "n"}};
 }
 
+// libfabric knows only one spelling of "disabled", so a setting of ours says whose it is.
 inline bool user_has_disabled_libfabrics_cache()
 {
-	return value_of("FI_MR_CACHE_MONITOR") == "disabled" &&
-	       value_of(libfabric_unless_reached) != "1";
+	return value_of("FI_MR_CACHE_MONITOR") == "disabled" && !settings::libfabric.is_on();
 }
 
 // FI_MR_CACHE_MAX_COUNT=0 would end the caches of GPU memory too, and make some domains fail.
 inline std::vector<Setting> libfabric_switches()
 {
-	return {{libfabric_unless_reached, user_has_disabled_libfabrics_cache() ? "0" : "1"},
+	return {{settings::libfabric.name, user_has_disabled_libfabrics_cache() ? "0" : "1"},
 		{"FI_MR_CACHE_MONITOR", "disabled"},
 		// efa fails a domain whose cache has no monitor.
 		no_unless_users("FI_EFA_MR_CACHE_ENABLE"),

@@ -8,7 +8,7 @@ endif()
 
 vext_publish_headers(infiniband vext_libfabric.h)
 
-add_library(vext-libfabric SHARED ledger.cpp monitor.cpp notifier.cpp settings.cpp)
+add_library(vext-libfabric SHARED ledger.cpp monitor.cpp notifier.cpp)
 vext_runtime_object(vext-libfabric libvext-libfabric.map)
 target_link_libraries(vext-libfabric PUBLIC ibverbs-ext PRIVATE PkgConfig::FABRIC ${CMAKE_DL_LIBS})
 set_target_properties(vext-libfabric PROPERTIES

@@ -4,8 +4,7 @@
 
 #include <memory>
 
-#include <infiniband/vext_mmu_notify.h>
-
+#include "providers/mmu-notify/events.hpp"
 #include "util/abi.hpp"
 
 namespace vext::fabric {
@@ -22,8 +21,7 @@ constexpr const char *no_monitor = "no monitor is running; vext doctor says why"
 // Leaves its reason for ibv_ext_last_error() when it fails.
 inline Result<Channel> open_channel()
 {
-	const auto *ops = static_cast<const vext_mmu_notify_ops *>(
-		ibv_get_ext_op(nullptr, VEXT_MMU_NOTIFY_OPS));
+	const vext_mmu_notify_ops *ops = mmu::find_ops();
 	vext_mmu_channel *channel = ops ? ops->create_channel(nullptr) : nullptr;
 	if (!channel)
 		return last_error();

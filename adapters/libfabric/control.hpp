@@ -3,8 +3,6 @@
 // come from one build.
 #pragma once
 
-#include <cstddef>
-
 #include "adapters/common/figures.hpp"
 
 namespace vext::fabric {
@@ -12,7 +10,6 @@ namespace vext::fabric {
 using Count = void (*)(adapter::Figure figure);
 
 struct Control {
-	size_t size;
 	// As vext_libfabric_import, but where no monitor can run it imports one that lets nothing
 	// be cached. libfabric then keeps its caches of GPU memory.
 	//

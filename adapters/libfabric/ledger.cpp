@@ -3,9 +3,10 @@
 
 #include <atomic>
 
-#include "util/events.hpp"
+#include "providers/mmu-notify/events.hpp"
 #include "util/explain.hpp"
 #include "util/fork_tracking.hpp"
+#include "util/mutex.hpp"
 
 namespace vext::fabric {
 namespace {
@@ -113,7 +114,7 @@ int Ledger::event_fd()
 {
 	const int fd = descriptor_of(channel_);
 	const std::lock_guard guard(lock_);
-	return !unreadable_ && event_file_ && FileIdentity::of(fd) == event_file_ ? fd : -1;
+	return event_file_ && FileIdentity::of(fd) == event_file_ ? fd : -1;
 }
 
 vext_libfabric_stats Ledger::stats()
@@ -210,7 +211,10 @@ void Ledger::make_room()
 
 bool Ledger::apply_events()
 {
-	auto generation = drain_events(ops(), channel_.get(), [this](const vext_mmu_event &event) {
+	// Events cannot be read in a signal handler that has interrupted a lock of ours.
+	if (interrupted_a_lock())
+		return false;
+	applied_ = mmu::drain_events(ops(), channel_.get(), [this](const vext_mmu_event &event) {
 		const Place record =
 			*reinterpret_cast<Place *>(static_cast<uintptr_t>(event.cookie));
 		if (record->list == &backing_)
@@ -218,10 +222,7 @@ bool Ledger::apply_events()
 		retire(record);
 		stats_.invalidations++;
 	});
-	unreadable_ = !generation;
-	if (generation)
-		applied_ = *generation;
-	return !unreadable_;
+	return true;
 }
 
 } // namespace vext::fabric

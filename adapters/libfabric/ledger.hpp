@@ -86,13 +86,12 @@ private:
 	std::mutex lock_;
 	std::map<Key, Place> records_;
 	// Each is oldest first.
-	List idle_;		  // watched, with no entry
-	List backing_;		  // watched, and libfabric may have entries
-	List condemned_;	  // not watched, and libfabric may have entries
-	List spent_;		  // not watched, with no entry, and waiting to be freed
-	Range turned_down_;	  // by the last subscribe, unless another call has come since
-	bool unreadable_ = false; // the last attempt to read events failed
-	uint64_t applied_ = 0;	  // the generation whose events have been applied
+	List idle_;	       // watched, with no entry
+	List backing_;	       // watched, and libfabric may have entries
+	List condemned_;       // not watched, and libfabric may have entries
+	List spent_;	       // not watched, with no entry, and waiting to be freed
+	Range turned_down_;    // by the last subscribe, unless another call has come since
+	uint64_t applied_ = 0; // the generation whose events have been applied
 	vext_libfabric_stats stats_{};
 };
 

@@ -10,7 +10,7 @@
 #include "adapters/common/switches.hpp"
 #include "notifier.hpp"
 #include "plugins.hpp"
-#include "settings.hpp"
+#include "settings/quantity.hpp"
 #include "util/explain.hpp"
 #include "util/per_process.hpp"
 
@@ -242,10 +242,10 @@ int check_version()
 // A bad variable is reported here, as start has nobody to tell.
 int check_settings()
 {
-	auto limit = read_max_watches();
-	if (!limit)
-		return limit.error().code;
-	max_watches = *limit;
+	// Room for three full domains beside the idle watches.
+	const auto per_domain = settings::parse_count(settings::value_of("FI_MR_CACHE_MAX_COUNT"));
+	max_watches = settings::libfabric_max_watches.number().value_or(
+		4 * std::clamp<uint64_t>(per_domain.value_or(0), 1024, 65536));
 	auto trial = open_channel();
 	if (trial && (*trial)->monitor == VEXT_MONITOR_NONE)
 		report_failure(no_monitor);
@@ -321,8 +321,7 @@ int import(bool for_preload)
 	return thrown ? explain({thrown}, "cannot import the monitor").code : result;
 }
 
-constexpr Control control{sizeof(control),
-			  [](Count its_counter, void (*report)(const char *)) {
+constexpr Control control{[](Count its_counter, void (*report)(const char *)) {
 				  counter = its_counter;
 				  failure_handler = report;
 				  return import(true);

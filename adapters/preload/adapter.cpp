@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "adapter.hpp"
 
-#include "settings.hpp"
-
 namespace vext::preload {
 namespace {
 
@@ -11,7 +9,7 @@ bool may_keep(unsigned access)
 {
 	constexpr unsigned remote =
 		IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
-	return !(access & ~(local_access | (caches_remote() ? remote : 0)));
+	return !(access & ~(local_access | (adapter::options().cache_remote ? remote : 0)));
 }
 
 } // namespace

@@ -9,7 +9,6 @@
 #include "forks.hpp"
 #include "inside.hpp"
 #include "next.hpp"
-#include "settings.hpp"
 #include "spans.hpp"
 
 namespace vext::preload {
@@ -102,7 +101,7 @@ void Domain::open()
 	const vext_mr_registrar registrar{sizeof(registrar), reg, dereg, this};
 	const unsigned flags = VEXT_MR_CACHE_FLUSH_ON_FORK |
 			       (device_ ? VEXT_MR_CACHE_ON_DEVICE : 0) |
-			       (caches_remote() ? VEXT_MR_CACHE_KEEP_KEYS : 0);
+			       (adapter::options().cache_remote ? VEXT_MR_CACHE_KEEP_KEYS : 0);
 	const vext_mr_cache_attr attr{.size = sizeof(attr),
 				      .flags = flags,
 				      .name = "vext-preload",
@@ -114,17 +113,14 @@ void Domain::open()
 		ops_->close(std::exchange(cache_, nullptr));
 	refused_ = !cache_;
 	if (refused_)
-		ibv_ext_log(IBV_EXT_LOG_ERROR, "a PD has no cache, and passes through");
-	else
-		shared_.caches++;
+		return adapter::go_without("nothing is cached", ibv_ext_last_error());
+	shared_.caches++;
 
 	vext_mr_cache_stats stats{};
-	if (adapter::options().strict &&
-	    (refused_ ||
-	     (!ops_->query(cache_, &stats, sizeof(stats)) && stats.monitor == VEXT_MONITOR_NONE)))
+	if (adapter::options().strict && !ops_->query(cache_, &stats, sizeof(stats)) &&
+	    stats.monitor == VEXT_MONITOR_NONE)
 		adapter::go_without("nothing is cached",
-				    refused_ ? ibv_ext_last_error()
-					     : "no monitor is running; vext doctor says why");
+				    "no monitor is running; vext doctor says why");
 }
 
 ibv_mr *Domain::lend(Range range, unsigned access)

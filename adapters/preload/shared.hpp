@@ -10,7 +10,6 @@
 #include "adapters/common/report.hpp"
 #include "adapters/common/run.hpp"
 #include "protections.hpp"
-#include "settings.hpp"
 
 namespace vext::preload {
 
@@ -27,7 +26,8 @@ struct Shared {
 	}
 
 	// Only for one who asks, as every thread would write to it. `vext stat` shows our caches.
-	adapter::Report *const report = wants_statistics() ? &adapter::Report::get() : nullptr;
+	adapter::Report *const report =
+		adapter::options().wants_counts() ? &adapter::Report::get() : nullptr;
 	Protections protections;
 	// Held to open or close a cache, which allocates under a lock of the cache's. A thread that
 	// cannot have it goes without, as it may hold the allocator's lock.

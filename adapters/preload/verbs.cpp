@@ -3,7 +3,6 @@
 // so every error that the program sees is libibverbs' own.
 #include "next.hpp"
 #include "ours.hpp"
-#include "settings.hpp"
 #include "spans.hpp"
 #include "util/shortage.hpp"
 
@@ -47,7 +46,7 @@ ibv_mr *pass_through(ibv_pd *pd, Range range, unsigned access, Register &&real)
 	// One of ours may have had its address, and been deregistered behind our back.
 	if (mr)
 		Span(mr).forget();
-	if (mr && !Inside::now && wants_statistics())
+	if (mr && !Inside::now && vext::adapter::options().wants_counts())
 		ours([](Adapter &adapter) {
 			adapter.count(adapter::asked);
 			adapter.count(adapter::passed);
@@ -101,12 +100,6 @@ std::shared_ptr<Domain> domain_to_end(ibv_pd *pd)
 	if (!Inside::now)
 		ours([&](Adapter &adapter) { return bool(domain = adapter.find(pd)); });
 	return domain;
-}
-
-// Before the program can change its environment.
-[[gnu::constructor]] void read_options()
-{
-	caches_remote();
 }
 
 } // namespace

@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "adapters/common/run.hpp"
-#include "util/events.hpp"
+#include "providers/mmu-notify/events.hpp"
+#include "settings/settings.hpp"
 #include "util/fork_tracking.hpp"
 #include "util/mutex.hpp"
 
@@ -12,9 +12,8 @@ namespace vext::ucx {
 
 Result<std::shared_ptr<Watcher>> Watcher::create(adapter::Report &report)
 {
-	const auto *ops = static_cast<const vext_mmu_notify_ops *>(
-		ibv_get_ext_op(nullptr, VEXT_MMU_NOTIFY_OPS));
-	const vext_mmu_channel_attr attr{sizeof(attr), adapter::is_on("VEXT_UCX_ORDERED_UNMAPS")
+	const vext_mmu_notify_ops *ops = mmu::find_ops();
+	const vext_mmu_channel_attr attr{sizeof(attr), settings::ucx_ordered_unmaps.is_on()
 							       ? unsigned{VEXT_MMU_ORDERED_UNMAPS}
 							       : 0};
 	vext_mmu_channel *channel = ops ? ops->create_channel(&attr) : nullptr;
@@ -41,16 +40,17 @@ uint64_t Watcher::drain()
 	const NoCancel no_cancel;
 	const DeferSignals defer_signals;
 	const std::lock_guard guard(drain_lock_);
-	auto generation = drain_events(ops_, channel_, [this](const vext_mmu_event &event) {
-		Record &record = *reinterpret_cast<Record *>(static_cast<uintptr_t>(event.cookie));
-		report_.count(adapter::Stack::ucx, adapter::invalidated);
-		// By address, so that it also reaches a region that this one has been merged into.
-		record.library->invalidate(record.range);
-	});
-	if (!generation)
-		std::abort(); // it fails only on bad arguments, and going on would be stale
-	told_.store(*generation, std::memory_order_release);
-	return *generation;
+	const uint64_t generation =
+		mmu::drain_events(ops_, channel_, [this](const vext_mmu_event &event) {
+			Record &record =
+				*reinterpret_cast<Record *>(static_cast<uintptr_t>(event.cookie));
+			report_.count(adapter::Stack::ucx, adapter::invalidated);
+			// By address, so that it also reaches a region that this one has been
+			// merged into.
+			record.library->invalidate(record.range);
+		});
+	told_.store(generation, std::memory_order_release);
+	return generation;
 }
 
 Watcher::Record *Watcher::watch(const Library &library, Range range,

@@ -4,7 +4,6 @@ vext_publish_headers(infiniband vext_mmu_notify.h)
 vext_add_provider(vext-mmu-notify
   channel.cpp
   hub.cpp
-  monitors/monitor.cpp
   monitors/none.cpp
   monitors/ummunotify.cpp
   monitors/userfaultfd/discards.cpp
@@ -15,9 +14,11 @@ vext_add_provider(vext-mmu-notify
   monitors/userfaultfd/mapping_table.cpp
   monitors/userfaultfd/monitor.cpp
   monitors/userfaultfd/proc_maps.cpp
+  monitors/userfaultfd/reader.cpp
   monitors/userfaultfd/reader_link.cpp
   monitors/userfaultfd/self_test.cpp
   monitors/userfaultfd/userfaultfd.cpp
+  monitors/userfaultfd/watches.cpp
   provider.cpp
   ../../util/tasks.cpp)
 target_include_directories(vext-mmu-notify PRIVATE .)

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <string>
 
+#include "settings/settings.hpp"
 #include "util/explain.hpp"
-#include "util/text.hpp"
 
 namespace vext::mmu {
 namespace {
@@ -69,12 +69,18 @@ Result<Subscription> Subscription::to(const MonitorType &type)
 
 Result<Subscription> Subscription::choose()
 {
-	const char *variable = secure_getenv("VEXT_MONITOR");
-	const std::string_view wanted = trim(variable ? variable : "");
-	const bool automatic = wanted.empty() || same_word(wanted, "auto");
+	for (const settings::Setting *each : settings::all)
+		if (!each->is_readable()) {
+			ibv_ext_set_error("%s must be %s, not \"%s\"", each->name,
+					  each->type.expected,
+					  settings::value_of(each->name).data());
+			return Error{EINVAL};
+		}
+	const uint64_t wanted = *settings::monitor.number();
+	const bool automatic = wanted == settings::automatic;
 
 	for (const MonitorType &type : monitor_types) {
-		if (!automatic && !same_word(wanted, type.name))
+		if (!automatic && wanted != type.kind)
 			continue;
 		const auto quietly = [&] {
 			const HoldError unseen;
@@ -90,8 +96,6 @@ Result<Subscription> Subscription::choose()
 					  std::string(ibv_ext_last_error()).c_str());
 		return announce(std::move(subscription), type, automatic);
 	}
-	ibv_ext_set_error("VEXT_MONITOR must be auto, ummunotify, userfaultfd or none, not \"%s\"",
-			  variable);
 	return Error{EINVAL};
 }
 

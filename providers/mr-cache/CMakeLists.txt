@@ -2,30 +2,11 @@
 vext_publish_headers(infiniband vext_mr_cache.h vext_mr_cache.hpp vext_mr_cache_stat.h)
 
 vext_add_provider(vext-mr-cache
-  cache.cpp
-  device_memory.cpp
-  hit/batch.cpp
-  hit/hit.cpp
-  miss.cpp
-  pds_and_pools.cpp
-  policy/admission.cpp
-  policy/limits.cpp
-  policy/pressure.cpp
-  policy/quantity.cpp
-  policy/ranks.cpp
-  policy/reaper.cpp
-  policy/reclaimer.cpp
-  provider.cpp
-  registry.cpp
-  source/device.cpp
-  source/dmabuf.cpp source/exported.cpp
-  source/host.cpp
-  source/registrar.cpp
-  stats/publisher.cpp
-  stats/statistics.cpp
-  store/hint_table.cpp
-  store/index.cpp
-  store/store.cpp)
+  cache.cpp look_up.cpp miss.cpp pds_and_pools.cpp provider.cpp registrar.cpp worker.cpp
+  policy/admission.cpp policy/evictor.cpp policy/limits.cpp policy/pressure.cpp policy/releaser.cpp
+  source/device.cpp source/dmabuf.cpp source/host.cpp source/reports.cpp source/sources.cpp
+  stats/publisher.cpp stats/statistics.cpp
+  store/hint_table.cpp store/index.cpp store/store.cpp)
 target_include_directories(vext-mr-cache PRIVATE .)
 
 vext_man_page(vext_mr_cache.7)

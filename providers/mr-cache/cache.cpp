@@ -1,9 +1,10 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "cache.hpp"
 
+#include "settings/settings.hpp"
+#include "source/dmabuf.hpp"
 #include "util/explain.hpp"
 #include "util/leak_roots.hpp"
-#include "util/thread.hpp"
+#include "validity.hpp"
 
 namespace vext::cache {
 
@@ -22,251 +23,261 @@ void Cache::operator delete(void *cache)
 	munmap(cache, sizeof(Cache));
 }
 
-Result<std::unique_ptr<Cache>> Cache::create(const Options &options, Pressure &pressure)
+Cache::Cache(const Options &options, Pressure &pressure)
+	: flags_(options.attr.flags), on_device_(options.on_device()), parts_(options, pressure),
+	  name_(options.attr.name ? options.attr.name : "")
 {
-	auto limits =
-		choose_limits(options.attr, options.on_device() ? options.pd->context : nullptr);
-	if (!limits)
-		return limits.error();
-	auto cache = std::make_unique<Cache>(options, *limits, pressure);
-	if (const int error = cache->sources_.host.open(
-		    cache->flags_ & VEXT_MR_CACHE_ORDERED_UNMAPS, limits->admission))
+}
+
+Result<std::unique_ptr<Cache>>
+Cache::create(const Options &options, Pressure &pressure,
+	      const std::function<std::shared_ptr<Worker>()> &get_worker)
+{
+	auto cache = std::make_unique<Cache>(options, pressure);
+	Parts &parts = cache->parts_;
+	const bool admission = settings::admission.is_on();
+	if (const int error =
+		    parts.reports.open(cache->flags_ & VEXT_MR_CACHE_ORDERED_UNMAPS, admission))
 		return Error{error};
-	if (limits->admission)
-		for (const bool ends_at_put : {false, true})
-			cache->reclaimer_.admission(ends_at_put)
-				.turn_on(cache->sources_.host.delay());
-	if (const int error = cache->add_sources_from_environment())
+	for (Admission &each : parts.admissions)
+		if (admission)
+			each.turn_on(parts.reports.delay());
+	if (const int error = parts.sources.add_from_settings())
 		return Error{error};
-	cache->membership_.emplace(pressure, cache->reclaimer_, options.flushes_on_fork());
-	cache->statistics_.log_start(cache->sources_.host.monitor_name(), limits->bytes.max,
-				     limits->regions.max);
+
+	// With no monitor little is cached, and the cache can do without a thread.
+	std::shared_ptr<Worker> worker;
+	int error = int_call([&] { return worker = get_worker(), 0; });
+	if (error && parts.reports.monitor() != VEXT_MONITOR_NONE)
+		return explain({error}, "cannot start the cache's thread");
+	if (worker) {
+		parts.reaper.start(worker);
+		const ibv_context *context = parts.first_pd.device;
+		error = cache->publisher_.open(options.attr.name, context && context->device
+									  ? context->device->name
+									  : nullptr);
+	}
+	if (error)
+		parts.statistics.log_unpublished(error);
+	else
+		cache->answerer_.start(worker);
+
+	cache->membership_.emplace(pressure, parts.evictor, parts.registrar,
+				   options.flushes_on_fork());
+	parts.statistics.log_start(parts.reports.ops().monitor_name(parts.reports.monitor()),
+				   parts.budget.limits().bytes.max,
+				   parts.budget.limits().regions.max);
 	return cache;
 }
 
-Cache::Cache(const Options &options, Limits limits, Pressure &pressure)
-	: flags_(options.attr.flags), pds_(options.pd, options.on_device()),
-	  statistics_(options.attr.name ? name_.data() : "(unnamed)"),
-	  registrar_(options.registrar), budget_(limits, pressure.tally()),
-	  reclaimer_(store_, sources_, registrar_, budget_, statistics_, pressure.releases()),
-	  pressure_(pressure)
+bool Cache::answers_to(const Options &options) const
 {
-	if (options.attr.name)
-		std::string_view(options.attr.name).copy(name_.data(), name_.size() - 1);
-}
-
-Cache::~Cache()
-{
-	membership_.reset();
-	if (reaper_)
-		reaper_->remove(client_);
-	publisher_ = {}; // while the doorbell that it names is still there
-}
-
-bool Cache::attach(const std::shared_ptr<Reaper> &reaper)
-{
-	ibv_context *context = pds_.first().device;
-	const char *device = context ? context->device->name : nullptr;
-	Result<StatBell> &bell = reaper->stat_bell();
-	auto publisher = bell ? Publisher::create(name_.data(), device, *bell) : bell.error();
-	if (publisher)
-		publisher_ = std::move(*publisher);
-	else
-		statistics_.log_unpublished(publisher.error().code);
-	if (!publisher_ && !needs_reaper())
-		return true;
-	if (!reaper->add(client_))
-		return false;
-	reaper_ = reaper;
-	const auto guard = store_.lock();
-	reclaimer_.set_reaper(reaper_.get());
-	return true;
-}
-
-bool Cache::answers_to(ibv_pd *pd, const char *name) const
-{
-	return name && std::string_view(name) == name_.data() && pd == pds_.first().pd;
+	return options.attr.name && options.attr.name == name_ && options.pd == parts_.first_pd.pd;
 }
 
 bool Cache::agrees_with(const Options &options) const
 {
-	return options.attr.flags == flags_ && registrar_.uses(options.registrar);
+	return options.attr.flags == flags_ && parts_.registrar.uses(options.registrar);
 }
 
-Result<const vext_mr *> Cache::get(Request request, Handle *refused, Validity answer,
-				   Probes &probes)
+Result<const vext_mr *> Cache::get(Request request, Validity answer, Probes &probes, Source *named)
 {
-	if (!Range::checked(request.range().addr(), request.length))
-		return Error{EINVAL};
-	if (interrupted_a_lock()) {
-		if (refused)
-			reclaimer_.put_unseen(*refused);
-		return Error{EDEADLK};
-	}
 	request.ends_at_put = ends_at_put(request);
 	choose_shard();
-	if (!(request.flags & VEXT_MR_LOOKUP))
-		reclaimer_.reap_if_abandoned();
-	std::optional<DeferSignals> defer_signals; // from the moment that it is no hit
-	bool pools_failed = false;
-	std::optional<Claim> claim;
+	bool asks_pools = request.suits_pool();
 	for (int round = 0;; round++) {
-		if (refused)
-			reclaimer_.put_unseen(*std::exchange(refused, nullptr));
-		auto guard = store_.lock();
-		reclaimer_.apply_changes();
+		auto guard = parts_.store.lock();
+		parts_.invalidator.catch_up();
+		if (!parts_.pds.contains(request.pd))
+			return Error{EINVAL};
 		// A round fails only if a region changes during it, so few are ever needed.
 		const bool unstable = answer == Validity::unknown || round >= 4;
-		Handle *found = unstable ? nullptr : store_.hold_pooled(request);
-		const auto piece = found || unstable || pools_failed ? std::nullopt
-								     : pools_.piece_for(request);
-		if (!found && !unstable && !piece && request.cacheable())
-			found = store_.hold(request);
-		if (!found && !(request.flags & VEXT_MR_LOOKUP) && !defer_signals)
-			defer_signals.emplace();
-		if (!found && sources_.devices.any() && !(request.flags & VEXT_MR_LOOKUP) &&
-		    !(claim && sources_.devices.stands(*claim))) {
-			guard.unlock();
-			claim = sources_.devices.claim(request.range());
-			continue;
-		}
-		if (!found) {
-			const Refusal refusal =
-				unstable ? Refusal(VEXT_MR_BYPASS_UNSTABLE) : Refusal();
-			if (!claim)
-				claim.emplace();
-			auto made = miss(std::move(guard), request, piece, *claim, refusal, probes);
-			// There may be room for the request, though not for the whole piece.
-			pools_failed = piece && !made;
-			if (!pools_failed)
-				return made;
-			continue;
-		}
+		const Pool *pool = asks_pools && !unstable ? pools_.at(request.range()) : nullptr;
+		const auto piece = pool ? pool->piece_for(request) : std::nullopt;
+		Handle *found = pool ? parts_.store.hold(request.for_pool()) : nullptr;
+		if (!found && !piece && !unstable && request.cacheable())
+			found = parts_.store.hold(request, named);
 		guard.unlock();
-		answer = check(*found, request.range(), probes);
+
+		if (!found && request.flags & VEXT_MR_LOOKUP)
+			return Error{ENOENT};
+		if (!found) {
+			const DeferSignals defer_signals;
+			auto made = piece ? register_piece(*piece, request.pd)
+					  : register_afresh(request, named, unstable);
+			// There may be room for the request, though not for the whole piece.
+			if (!made && piece) {
+				guard.lock();
+				if (Pool *still = pools_.find(piece->pool))
+					still->has_failed = true;
+				guard.unlock();
+				asks_pools = false;
+				continue;
+			}
+			if (!made)
+				return made.error();
+			found = made->handle;
+			if (!made->is_anothers) {
+				parts_.statistics.count_miss(made->bypassed, request.range());
+				return &found->mr;
+			}
+		}
+		answer = validate(parts_, *found, request.range(), probes);
 		if (answer == Validity::current) {
-			statistics_.count_hit();
+			parts_.statistics.count_hit();
 			return &found->mr;
 		}
-		refused = found;
+		put_unseen(*found);
 	}
 }
 
-Result<const vext_mr *> Cache::miss(Store::Guard guard, const Request &request,
-				    const std::optional<Piece> &piece, const Claim &claim,
-				    Refusal refusal, Probes &probes)
+Result<Made> Cache::register_afresh(const Request &request, Source *named, bool unstable)
 {
-	const Pd *pd = pds_.find(request.pd);
-	if (!pd)
-		return Error{EINVAL};
-	if (request.flags & VEXT_MR_LOOKUP)
-		return Error{ENOENT};
-	DeviceSource *device = claim.source.get();
-	const DeviceSource *exporter = claim.has_start ? device : nullptr;
-	if (piece) {
-		auto made = run(std::move(guard), piece->plan(*pd), {sources_.pool, exporter}, {},
-				probes);
-		if (!made) {
-			const auto again = store_.lock();
-			pools_.note_failure(piece->range);
-		}
-		return made;
-	}
-	if (!device)
-		return run(std::move(guard), {request, pd}, {sources_.host}, refusal, probes);
-
-	// A source that is being removed may have no new region, but its claim still stands.
-	const bool active = DeviceSources::is_active(*device),
-		   keep = active && !claim.bounds.empty();
-	Source &source = active ? static_cast<Source &>(*device) : sources_.host;
-	return run(std::move(guard), {request, pd, Memory::device},
-		   {source, exporter, keep ? claim.bounds : request.range()},
-		   keep ? refusal : VEXT_MR_BYPASS_DEVICE_MEMORY, probes);
+	if (!parts_.reaper.has_worker())
+		parts_.evictor.release_dead();
+	Claim claim = named ? parts_.sources.claim_of(*named, request.range())
+			    : parts_.sources.claim(request.range());
+	if (unstable && !claim.refusal)
+		claim.refusal = VEXT_MR_BYPASS_UNSTABLE;
+	return miss(parts_, {request, std::move(claim)});
 }
 
-Result<const vext_mr *> Cache::run(Store::Guard guard, const Plan &plan, const Miss::Origin &origin,
-				   Refusal refusal, Probes &probes)
+Result<const vext_mr *> Cache::get_dmabuf(Request request, Dmabuf place)
 {
-	if (!plan.request.cacheable())
-		refusal = VEXT_MR_BYPASS_ACCESS;
-	Miss miss(parts(), std::move(guard), plan, origin);
-	auto made = refusal ? miss.bypass(*refusal) : miss.run();
-	if (!made)
-		return made.error();
-	if (const auto reason = miss.bypassed())
-		statistics_.count_bypass(*reason, plan.request.range());
+	if (!parts_.registrar.takes_dmabufs())
+		return Error{EOPNOTSUPP};
+	const auto file = FileIdentity::inode_of(place.fd);
+	if (!file)
+		return last_error();
+	DmabufSource source(place, request.addr, *file);
+	request.space = source.terms.space;
+	Probes probes;
+	return get(request, Validity::changed, probes, &source);
+}
+
+int Cache::put(const vext_mr *mr, bool revoke)
+{
+	if (interrupted_a_lock())
+		return EDEADLK;
+	std::optional<DeferSignals> defer_signals; // it outlasts the lock
+	auto guard = parts_.store.lock();
+	Region *region = parts_.store.drop(mr);
+	if (!region)
+		return EINVAL;
+	if (region->is_cached() &&
+	    (revoke || (region->ends_at_put && !holds::seems_held(*region)))) {
+		parts_.admissions[region->ends_at_put].settle(*region);
+		parts_.admissions[region->ends_at_put].judge();
+		parts_.store.retire(*region);
+		parts_.statistics.count_invalidations(VEXT_MR_INVALIDATED_REVOKED, revoke);
+	}
+	if (region->is_cached() || holds::seems_held(*region))
+		return revoke ? EINPROGRESS : 0;
+	defer_signals.emplace();
+	return parts_.releaser.release(guard, *region);
+}
+
+void Cache::put_unseen(const Handle &handle)
+{
+	if (interrupted_a_lock())
+		holds::try_drop_anywhere(handle);
 	else
-		statistics_.count_miss();
-	if (!miss.bypassed() && is_on_device(plan.memory))
-		device_timer_.wind_up(origin.exporter);
-	return &choose(**made, miss.twin(), probes).mr;
+		parts_.releaser.remember(put(&handle.mr, false));
 }
 
-// Keeps a miss's twin if that is current, or else what the miss made, and puts the other.
-Handle &Cache::choose(Handle &made, Handle *twin, Probes &probes)
+int Cache::add_source(const vext_mr_source *source)
 {
-	if (!twin)
-		return made;
-	const bool current = check(*twin, twin->peek_range(), probes) == Validity::current;
-	reclaimer_.put_unseen(current ? made : *twin);
-	return current ? *twin : made;
+	parts_.start_poller();
+	if (const int error = parts_.sources.add(source))
+		return error;
+	// Another source may have claimed its memory, and hits there would never ask it.
+	auto guard = parts_.store.lock();
+	parts_.statistics.count_invalidations(
+		VEXT_MR_INVALIDATED_BY_CALL,
+		parts_.store.retire(Selection::in(KeySpace::addresses)));
+	parts_.releaser.release_dead(guard);
+	return 0;
+}
+
+int Cache::remove_source(const char *name)
+{
+	if (!name)
+		return EINVAL;
+	auto guard = parts_.store.lock();
+	auto source = parts_.sources.withdraw(name, [this](const Source &its) {
+		return parts_.store.has_holders({.source = &its});
+	});
+	if (!source)
+		return source.error().code;
+	const int error = parts_.releaser.release_all(guard, {.source = source->get()});
+	guard.unlock();
+	DeviceSource::wait_until_unused(std::move(*source));
+	return never_busy(error);
+}
+
+int Cache::invalidate(Range range)
+{
+	const Selection there = Selection::at(range.pages());
+	auto guard = parts_.store.lock();
+	parts_.statistics.count_invalidations(VEXT_MR_INVALIDATED_BY_CALL,
+					      parts_.store.retire(there));
+	return parts_.releaser.finish(guard, there, false);
 }
 
 int Cache::flush()
 {
-	sources_.host.settle();
-	return reclaimer_.flush();
+	parts_.reports.settle();
+	auto guard = parts_.store.lock();
+	parts_.evictor.evict_idle({});
+	return parts_.releaser.flush(guard);
 }
 
 vext_mr_cache_stats Cache::query()
 {
-	sources_.host.settle();
-	auto guard = store_.lock();
-	reclaimer_.apply_changes();
-	vext_mr_cache_stats stats = statistics_.counts();
-	stats.regions = store_.entry_count();
-	stats.pds = pds_.count();
-	stats.pools = pools_.count();
-	stats.pool_bytes = store_.pooled_bytes();
-	const Store::DeviceBytes on_device = store_.device_bytes();
-	stats.device_bytes = on_device.all;
-	stats.device_idle_bytes = on_device.idle;
-	stats.dead_bytes = store_.dead_bytes();
+	Store &store = parts_.store;
+	parts_.reports.settle();
+	auto guard = store.lock();
+	parts_.invalidator.catch_up();
+	vext_mr_cache_stats stats = parts_.statistics.counts();
+	for (const Account account : {Account::pinned_bytes, Account::idle_bytes, Account::none})
+		stats.regions += store.shelf(account).count;
+	stats.pds = parts_.pds.size();
+	stats.pools = pools_.by_id.size();
+	stats.pool_bytes = store.shelf(Account::none).bytes;
+	stats.device_bytes = store.shelf(Account::idle_bytes).bytes;
+	stats.dead_bytes = store.dead_bytes();
 	guard.unlock();
 
-	stats.idle_bytes = store_.idle_bytes(sources_.pool);
-	stats.pinned_bytes = registrar_.pinned_bytes();
-	stats.dereg_failures = registrar_.failures();
-	stats.max_bytes = budget_.limits().bytes.max;
-	stats.max_regions = budget_.limits().regions.max;
-	stats.max_device_idle_bytes = budget_.limits().device_idle_bytes;
-	stats.monitor = sources_.host.monitor();
+	const auto idle = store.idle_bytes();
+	stats.device_idle_bytes = idle[size_t(Account::idle_bytes)];
+	stats.idle_bytes = idle[size_t(Account::pinned_bytes)] + stats.device_idle_bytes;
+	stats.pinned_bytes = parts_.registrar.pinned_bytes();
+	stats.dereg_failures = parts_.registrar.failures();
+	const Limits &limits = parts_.budget.limits();
+	stats.max_bytes = limits.bytes.max;
+	stats.max_regions = limits.regions.max;
+	stats.max_device_idle_bytes = limits.device_idle_bytes;
+	stats.monitor = parts_.reports.monitor();
 	stats.flags = flags_;
 	return stats;
 }
 
-void Cache::ReaperClient::report()
-{
-	if (cache.publisher_)
-		cache.publisher_.answer([this] { return cache.query(); });
-}
-
 bool Cache::has_holders()
 {
-	const auto guard = store_.lock();
-	return store_.has_holders({});
+	const auto guard = parts_.store.lock();
+	return parts_.store.has_holders({});
 }
 
 int Cache::shut_down() noexcept
 {
-	device_timer_.stop();
+	parts_.poller.stop();
 	if (ibv_ext_log_enabled(IBV_EXT_LOG_INFO)) {
 		query(); // so that the last changes are counted
-		statistics_.log_summary();
+		parts_.statistics.log_summary();
 	}
 	const int error = flush();
-	auto guard = store_.lock();
-	const int pools_error = reclaimer_.release_all(guard, {nullptr, all_addresses});
+	auto guard = parts_.store.lock();
+	const int pools_error = parts_.releaser.release_all(guard, Selection::in(KeySpace::pools));
 	return never_busy(error ? error : pools_error);
 }
 

@@ -2,11 +2,12 @@
 // The C face of vext-mr-cache: checks the arguments, and turns errors into errno.
 #include <infiniband/verbs_ext_driver.h>
 
-#include "hit/hit.hpp"
+#include "look_up.hpp"
+#include "providers/mmu-notify/events.hpp"
 #include "registry.hpp"
 #include "util/explain.hpp"
 #include "util/per_process.hpp"
-#include "util/thread.hpp"
+#include "validity.hpp"
 
 namespace vext::cache {
 namespace {
@@ -28,15 +29,12 @@ int with_cache(const char *what, vext_mr_cache *opened, int if_inherited, Body &
 template <typename Body>
 auto pointer_with_cache(const char *what, vext_mr_cache *opened, Body &&body)
 {
-	const NoCancel no_cancel;
-	const DeferSignals defer_signals;
-	return noted(what, pointer_call([&]() -> std::invoke_result_t<Body, Cache &> {
-			     if (!opened || !opened->is_ours)
-				     return Error{opened ? ESTALE : EINVAL};
-			     if (interrupted_a_lock())
-				     return Error{EDEADLK};
-			     return body(static_cast<Cache &>(*opened));
-		     }));
+	std::invoke_result_t<Body, Cache &> result = nullptr;
+	if (const int error = with_cache(what, opened, ESTALE, [&](Cache &cache) {
+		    return (result = body(cache)).error().code;
+	    }))
+		errno = error;
+	return *result;
 }
 
 Result<Options> check_options(ibv_pd *pd, const vext_mr_cache_attr *theirs)
@@ -125,8 +123,8 @@ bool is_current(vext_mr_cache *opened, const vext_mr *mr)
 	auto &cache = static_cast<Cache &>(*opened);
 	Probes probes(0);
 	const auto *handle = reinterpret_cast<const Handle *>(mr);
-	return cache.has_cached(mr) &&
-	       cache.check(*handle, handle->peek_range(), probes) == Validity::current;
+	return cache.parts().store.has_cached(mr) &&
+	       validate(cache.parts(), *handle, handle->peek_range(), probes) == Validity::current;
 }
 
 int invalidate(vext_mr_cache *opened, void *addr, size_t length)
@@ -218,26 +216,22 @@ int remove_source(vext_mr_cache *opened, const char *name)
 const vext_mr *get_dmabuf(vext_mr_cache *opened, uint32_t pd, int fd, uint64_t offset,
 			  size_t length, uint64_t iova, unsigned access, unsigned flags)
 {
-	return pointer_with_cache("cannot get a registration of the dma-buf", opened,
-				  [&](Cache &cache) -> Result<const vext_mr *> {
-					  // Unlike an address, an iova may be 0.
-					  const uint64_t top = -page_size();
-					  if (!length || iova > top || length > top - iova ||
-					      length > UINT64_MAX - offset ||
-					      flags & ~known_get_flags)
-						  return Error{EINVAL};
-					  return cache.get_dmabuf({static_cast<uintptr_t>(iova),
-								   length, access, flags, pd},
-								  {fd, offset});
-				  });
+	const auto body = [&](Cache &cache) -> Result<const vext_mr *> {
+		// Unlike an address, an iova may be 0.
+		const uint64_t top = -page_size();
+		if (!length || iova > top || length > top - iova || length > UINT64_MAX - offset ||
+		    flags & ~known_get_flags)
+			return Error{EINVAL};
+		return cache.get_dmabuf({static_cast<uintptr_t>(iova), length, access, flags, pd},
+					{fd, offset});
+	};
+	return pointer_with_cache("cannot get a registration of the dma-buf", opened, body);
 }
 
 const char *monitor_name(vext_monitor monitor)
 {
-	const auto *notify = static_cast<const vext_mmu_notify_ops *>(
-		ibv_get_ext_op(nullptr, VEXT_MMU_NOTIFY_OPS));
-	return notify && IBV_EXT_HAS_OP(notify, monitor_name) ? notify->monitor_name(monitor)
-							      : nullptr;
+	const vext_mmu_notify_ops *notify = mmu::find_ops();
+	return notify ? notify->monitor_name(monitor) : nullptr;
 }
 
 constexpr vext_mr_cache_ops ops{

@@ -1,12 +1,11 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The one validity check. Every hit passes it before it is returned, and it is all of is_current.
 //
-// The handle's source confirms that every change that has taken effect has been reported. Those
-// reports are then applied, which takes each changed region's registrations out of the cache. So
-// one that is still cached afterwards has had no change.
+// First the handle's Check makes sure that every change that has taken effect has been reported.
+// Those reports are then applied, which takes each changed region out of the cache. So one that is
+// still cached afterwards has had no change.
 #pragma once
 
-#include "policy/reclaimer.hpp"
+#include "parts.hpp"
 
 namespace vext::cache {
 
@@ -18,37 +17,34 @@ public:
 	// waits as long as it may.
 	explicit Probes(size_t at_stake = 1) : at_stake_(at_stake), asks_widely_(at_stake > 1) {}
 
-	[[gnu::always_inline]] Validity ask(const HostSource &host, const Handle &handle,
-					    Range bytes)
+	// False if nobody can tell just now.
+	[[gnu::always_inline]] bool ask(const Parts &parts, const Handle &handle, Range bytes)
 	{
 		if (gave_up_)
-			return Validity::unknown;
+			return false;
 		for (size_t i = std::min(count_, confirmed_.size()); i--;)
 			if (Range::of(confirmed_[i].iov_base, confirmed_[i].iov_len)
 				    .contains(bytes))
-				return Validity::current;
+				return true;
 
 		iovec more;
 		iovec *const wanted = asks_widely_ ? &more : nullptr;
-		if (host.probe(bytes, 0, wanted) != Validity::current) [[unlikely]]
-			gave_up_ = host.probe(bytes, time_to_wait(host, handle), wanted) !=
-				   Validity::current;
-		if (gave_up_)
-			return Validity::unknown;
-		if (wanted) {
+		if (!parts.reports.probe(bytes, 0, wanted)) [[unlikely]]
+			gave_up_ = !parts.reports.probe(bytes, time_to_wait(parts, handle), wanted);
+		if (wanted && !gave_up_) {
 			confirmed_[count_++ % confirmed_.size()] = more;
 			// Asking in vain takes a second probe, so it is not tried again.
 			asks_widely_ = more.iov_len;
 		}
-		return Validity::current;
+		return !gave_up_;
 	}
 
 private:
 	// Waiting must not take longer than registering would.
-	uint64_t time_to_wait(const HostSource &host, const Handle &handle) const
+	uint64_t time_to_wait(const Parts &parts, const Handle &handle) const
 	{
-		const uint64_t pin_ns = Chunk::registration_of(handle).pin_ns;
-		return host.has_admission() && at_stake_ ? at_stake_ * pin_ns : UINT64_MAX;
+		const uint64_t pin_ns = Chunk::region_of(handle).pin_ns;
+		return parts.admissions[0].is_on() && at_stake_ ? at_stake_ * pin_ns : UINT64_MAX;
 	}
 
 	const size_t at_stake_;
@@ -57,46 +53,55 @@ private:
 	std::array<iovec, 64> confirmed_; // not zeroed, as every hit would pay for that
 };
 
+// Applies the reports so far, and a change that a watch has found. False if this thread may not
+// take the lock.
+[[gnu::noinline]] inline bool apply_changes(Parts &parts, Region *changed = nullptr)
+{
+	if (interrupted_a_lock())
+		return false;
+	const auto guard = parts.store.lock();
+	parts.invalidator.catch_up();
+	if (changed) {
+		parts.invalidator.invalidate(*changed, VEXT_MR_INVALIDATED_CHANGED);
+		parts.releaser.leave_dead_to_reaper();
+	}
+	return true;
+}
+
 // The caller holds the handle, and will use these of its bytes.
-[[gnu::always_inline]] inline Validity check_validity(const Handle &handle, Range bytes,
-						      const HostSource &host, Reclaimer &reclaimer,
-						      Probes &probes)
+[[gnu::always_inline]] inline Validity validate(Parts &parts, const Handle &handle, Range bytes,
+						Probes &probes)
 {
 	// First too, as examining memory that has gone takes longest.
-	if (host.has_changes() && !reclaimer.catch_up())
+	if (parts.reports.any() && !apply_changes(parts))
 		return Validity::unknown;
-	Source *source = handle.cached_by();
-	if (!source)
-		return Validity::changed;
-	if (source->check() == Source::Check::probe) {
-		if (probes.ask(host, handle, bytes) != Validity::current)
-			return Validity::unknown;
-	} else if (source->check() == Source::Check::watch) {
-		Region &region = *Chunk::registration_of(handle).region;
-		const Validity answer = source->confirm(region.watch, bytes);
+	const Check check = handle.check();
+	if (check == Check::probe && !probes.ask(parts, handle, bytes))
+		return Validity::unknown;
+	if (check == Check::watch) {
+		Region &region = Chunk::region_of(handle);
+		const Validity answer = region.watch->confirm(bytes);
 		if (answer == Validity::changed)
-			reclaimer.invalidate(region);
+			apply_changes(parts, &region);
 		if (answer != Validity::current)
 			return answer;
 	}
-	if (host.has_changes() && !reclaimer.catch_up())
+	if (parts.reports.any() && !apply_changes(parts))
 		return Validity::unknown;
-	return handle.cached_by() ? Validity::current : Validity::changed;
+	return handle.check() == Check::not_cached ? Validity::changed : Validity::current;
 }
 
-// The case in which the check has nothing to ask and nothing to apply, so that it can be inlined.
-[[gnu::always_inline]] inline bool is_plainly_current(const Handle &handle, const HostSource &host)
+// The case in which the check has nothing to ask and nothing to apply.
+[[gnu::always_inline]] inline bool is_plainly_current(const Reports &reports, const Handle &handle)
 {
-	if (host.has_changes()) [[unlikely]]
+	if (reports.any()) [[unlikely]]
 		return false;
-	const Source *source = handle.cached_by();
-	if (!source) [[unlikely]]
-		return false;
-	if (source->check() == Source::Check::nothing) [[likely]]
+	const Check check = handle.check();
+	if (check == Check::nothing) [[likely]]
 		return true;
 	// The first look came before is_settled(), so it does not count.
-	return source->check() == Source::Check::probe && host.is_settled() &&
-	       !host.has_changes() && handle.cached_by();
+	return check == Check::probe && reports.is_settled() && !reports.any() &&
+	       handle.check() == Check::probe;
 }
 
 } // namespace vext::cache

@@ -11,3 +11,11 @@ configure() {
 	build=$builds/$1
 	cmake -G Ninja -S "$top" -B "$build" --log-level=WARNING "${@:2}" >/dev/null
 }
+
+# conda_prefix FOLDER PACKAGE...: installs conda-forge's packages there, unless that has been done.
+conda_prefix() {
+	[[ ! -e $1/whole ]] || return 0
+	command -v micromamba >/dev/null || die "this needs micromamba"
+	rm -rf "$1"
+	micromamba create -q -y -p "$1" -c conda-forge "${@:2}" >&2 && touch "$1/whole"
+}

@@ -24,8 +24,10 @@ cannot_run() {
 }
 
 # Prints the calling script's opening comment.
+# show_help [FILE]: prints the comment at the top of this script, or of that one.
+# shellcheck disable=SC2120
 show_help() {
-	sed -n -e '/^# shellcheck/q' -e '3,/^[^#]/s/^# \?//p' "$0"
+	sed -n -e '/^# shellcheck/q' -e '/^# Usage/,/^[^#]/s/^# \?//p' "${1:-$0}"
 }
 
 # cached FOLDER COMMAND...: has COMMAND fill FOLDER, once, however many callers there are. What an

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "counted.hpp"
-#include "util/counter/counter.hpp"
+#include "providers/mmu-notify/counter/counter.hpp"
 
 using namespace test;
 using vext::counter::silent_calls;

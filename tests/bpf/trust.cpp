@@ -2,7 +2,7 @@
 // What an ordinary user can do with the pins, and which pins the library refuses.
 
 #include "counted.hpp"
-#include "util/counter/counter.hpp"
+#include "providers/mmu-notify/counter/counter.hpp"
 
 using namespace test;
 using namespace vext::counter;

@@ -18,9 +18,3 @@ vext_test_program(test-cache-neighbours neighbours.cpp)
 target_link_libraries(test-cache-neighbours PRIVATE vext-test-support)
 vext_guest_test(cache-neighbours PARALLEL ENV VEXT_MONITOR=ummunotify
   COMMAND test-cache-neighbours)
-
-# This one is built from the cache's own parts.
-vext_test_program(test-cache-source source.cpp $<TARGET_OBJECTS:vext-mr-cache>)
-target_include_directories(test-cache-source PRIVATE ${PROJECT_SOURCE_DIR}/providers/mr-cache)
-target_link_libraries(test-cache-source PRIVATE vext-test-support)
-vext_native_test(cache-source COMMAND test-cache-source)

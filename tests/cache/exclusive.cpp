@@ -88,7 +88,7 @@ TEST(a_region_is_still_watched_after_its_first_registration_has_gone)
 	assert_true(cache.fresh(buffer, remote_read));
 }
 
-TEST(a_change_while_a_second_registration_is_made_keeps_it_out_of_the_cache)
+TEST(a_change_while_a_second_registration_is_made_leaves_neither_stale)
 {
 	Pins pins;
 	Buffer buffer;
@@ -99,7 +99,7 @@ TEST(a_change_while_a_second_registration_is_made_keeps_it_out_of_the_cache)
 	Cache cache(pins);
 	assert_true(cache.fresh(buffer));
 	const vext_mr *mr = cache.get(buffer, remote_read);
-	assert_false(cache_ops().is_current(cache, mr));
+	assert_true(moves_current_bytes(*pins.device, mr->lkey, buffer.addr(), page));
 	cache.put(mr);
 	assert_true(cache.fresh(buffer, remote_read) && cache.fresh(buffer));
 }

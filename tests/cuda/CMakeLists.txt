@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 # The programs load libcuda.so.1 by name. Here LD_LIBRARY_PATH gives them the stand-in, and
-# scripts/test-gpu runs them with the real one.
+# scripts/test gpu runs them with the real one.
 
 # cuda_stand_in(NAME FOLDER): builds NAME/libcuda.so.1 with the cuda.h of that folder.
 function(cuda_stand_in name folder)

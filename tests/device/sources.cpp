@@ -282,7 +282,7 @@ TEST(threads_free_and_use_device_memory_while_the_source_comes_and_goes)
 		for (size_t i = 0; i < operations(20000); i++) {
 			if (i % 5 == 0)
 				device.allocate(place + i / 5 % 2);
-			if (i > 5)
+			for (int use = 0; i > 5 && use < 2; use++)
 				REQUIRE(device.fresh(place + i % 2, 1, i / 2 % 2));
 		}
 	};
@@ -290,4 +290,20 @@ TEST(threads_free_and_use_device_memory_while_the_source_comes_and_goes)
 	first.join();
 	second.join();
 	assert_true(device.cache.stats().hits > 0);
+}
+
+TEST(a_key_that_is_revoked_during_another_gets_check_ends_with_that_get)
+{
+	Accelerator device;
+	const vext_mr *first = nullptr;
+	device.after_identify = [&, us = gettid()](int error, vext_mr_extent &) {
+		if (gettid() == us && first)
+			REQUIRE(cache_ops().revoke(device.cache, std::exchange(first, nullptr)) ==
+				EINPROGRESS);
+		return error;
+	};
+	device.allocate(0);
+	first = cache_ops().get(device.cache, device.addr(0), page, local, 0);
+	assert_null(cache_ops().get(device.cache, device.addr(0), page, local, VEXT_MR_LOOKUP));
+	assert_int_equal(device.cache.live, 0);
 }

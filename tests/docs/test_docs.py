@@ -55,6 +55,14 @@ def errors_in_block(page, code):
 
 
 class Docs(unittest.TestCase):
+    def test_the_variables_are_those_of_the_table(self):
+        table = (TOP / "settings/settings.hpp").read_text()
+        ours = re.findall(r'\{"(\w+)",\s+\w+,\s+"(\w*)"', table)
+        section = (TOP / "docs/cache.md").read_text().split("## Variables")[1].split("\n## ")[0]
+        shown = re.findall(r"^\| `(\w+)` \|(?: `(\w+)`)? \|", section, re.M)
+        self.assertGreater(len(ours), 10)
+        self.assertEqual(shown, ours)
+
     def test_c_compiles(self):
         found = list(blocks("c"))
         self.assertIn(TOP / "README.md", dict(found))

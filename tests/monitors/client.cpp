@@ -9,9 +9,10 @@
 
 #include <array>
 #include <bit>
+#include <utility>
 
+#include "providers/mmu-notify/events.hpp"
 #include "tests/support/harness.hpp"
-#include "util/events.hpp"
 
 namespace test {
 namespace {
@@ -76,8 +77,7 @@ void Client::unwatch(vext_mmu_watch *watch) const
 size_t Client::read_events()
 {
 	size_t count = 0;
-	REQUIRE(vext::drain_events(notify_ops(), channel,
-				   [&](const vext_mmu_event &) { count++; }));
+	vext::mmu::drain_events(notify_ops(), channel, [&](const vext_mmu_event &) { count++; });
 	if (count)
 		drop_pin();
 	return count;

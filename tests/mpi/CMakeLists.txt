@@ -30,3 +30,7 @@ foreach(stack ucx libfabric)
 endforeach()
 vext_mpi_test(example ucx userfaultfd example perftest)
 vext_mpi_test(example-programs libfabric userfaultfd example)
+
+# `scripts/test stacks` builds this for other MPIs. Here the compiler and the linter check it.
+add_library(mpi-sends OBJECT sends.c)
+target_link_libraries(mpi-sends PRIVATE PkgConfig::OMPI)

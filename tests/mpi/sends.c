@@ -110,5 +110,7 @@ int main(int argc, char **argv)
 		for (int i = 0; i < 2; i++)
 			printf("rank %d: %d wrong, %d registrations\n", i, wrong, each[i]);
 	}
+	/* With or without us, MPICH 4.2 on UCX can hang if one rank ends long before the other. */
+	MPI_Barrier(MPI_COMM_WORLD);
 	return MPI_Finalize();
 }

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 add_library(notices-child STATIC child.cpp)
 target_include_directories(notices-child PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(notices-child PUBLIC vext-test-harness ibverbs-ext)
+target_link_libraries(notices-child PUBLIC vext-test-harness ibverbs-ext vext-settings)
 add_dependencies(notices-child vext-sa-notice)
 
 # notices_test(NAME LIBRARY): the cases of NAME.cpp.

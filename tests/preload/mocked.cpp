@@ -379,9 +379,9 @@ TEST(errno_is_that_of_libibverbs)
 
 TEST(a_cache_that_cannot_be_opened_means_passing_through)
 {
-	const Setting bad("VEXT_MR_CACHE_MAX_BYTES", "plenty");
 	const Buffer buffer;
 	const Pd pd;
+	const Setting bad("VEXT_MR_CACHE_MAX_BYTES", "plenty");
 	assert_int_not_equal(pd.cycle(buffer.addr()), pd.cycle(buffer.addr()));
 	assert_int_equal(verbs.live, 0);
 }

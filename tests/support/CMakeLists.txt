@@ -7,7 +7,8 @@ target_link_libraries(vext-test-harness PUBLIC PkgConfig::CMOCKA)
 add_library(vext-test-support STATIC
   buffer.cpp cache.cpp device_counter.cpp device_io_uring.cpp device_verbs.cpp process.cpp)
 target_include_directories(vext-test-support PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(vext-test-support PUBLIC vext-test-harness ibverbs-ext vext-verbs PRIVATE vext-pins)
+target_link_libraries(vext-test-support PUBLIC vext-test-harness ibverbs-ext vext-settings vext-verbs
+  PRIVATE vext-pins)
 add_dependencies(vext-test-support vext-mmu-notify vext-mr-cache)
 
 # vext_monitor_tests(NAME PROGRAM [WORD...]): runs a program under each monitor that caches: here

@@ -79,9 +79,10 @@ class SelfTest(SelfTestCase):
         folder.mkdir()
         (folder / f"{secret}.so").write_text("not a library")
         usual = dict(USER=secret, HOME=str(folder), VEXT_TOKEN=secret, IBV_EXT_PATH=str(folder),
-                     APPTAINER_CONTAINER=secret, TMPDIR=str(folder), VEXT_BPF=secret)
+                     APPTAINER_CONTAINER=secret, TMPDIR=str(folder), VEXT_NOTICE_SOCKET=secret)
         for outcome, settings in (("passed", {}), ("not-run", dict(VEXT_MONITOR=secret)),
                                   ("not-run", dict(VEXT_MR_CACHE_MAX_BYTES=secret)),
+                                  ("not-run", dict(VEXT_BPF=secret)),
                                   ("not-run", dict(TMPDIR=f"/{secret}"))):
             report, _ = self.row("munmap", status=int(outcome != "passed"), **{**usual, **settings})
             self.assertHas(report, outcome=outcome)

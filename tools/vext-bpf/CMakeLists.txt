@@ -19,7 +19,7 @@ set(includes ${LIBBPF_INCLUDE_DIRS} ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES})
 list(TRANSFORM includes PREPEND -idirafter)
 set(object ${CMAKE_CURRENT_BINARY_DIR}/counter.bpf.o)
 add_custom_command(OUTPUT ${object} VERBATIM
-  DEPENDS counter.bpf.c ${PROJECT_SOURCE_DIR}/util/counter/layout.h
+  DEPENDS counter.bpf.c ${PROJECT_SOURCE_DIR}/providers/mmu-notify/counter/layout.h
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   COMMAND ${VEXT_BPF_CLANG} --target=${target} -O2 -g -fdebug-compilation-dir=. -Wall -Wextra
           $<$<BOOL:${VEXT_WERROR}>:-Werror> -I. ${includes} -c tools/vext-bpf/counter.bpf.c -o ${object}
@@ -31,7 +31,7 @@ add_custom_command(OUTPUT counter_object.c VERBATIM DEPENDS ${object} Embed.cmak
 add_executable(vext-bpf main.cpp pin_folder.cpp program.cpp counter_object.c)
 target_compile_definitions(vext-bpf PRIVATE VEXT_VERSION="${PROJECT_VERSION}")
 target_include_directories(vext-bpf PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(vext-bpf PRIVATE PkgConfig::LIBBPF Threads::Threads)
+target_link_libraries(vext-bpf PRIVATE PkgConfig::LIBBPF Threads::Threads vext-settings)
 install(TARGETS vext-bpf RUNTIME DESTINATION ${CMAKE_INSTALL_SBINDIR})
 
 configure_file(vext-bpf.service.in vext-bpf.service @ONLY)

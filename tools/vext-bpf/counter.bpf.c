@@ -12,7 +12,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#include "util/counter/layout.h"
+#include "providers/mmu-notify/counter/layout.h"
 
 // <linux/shm.h> does not compile for BPF.
 #define SHM_REMAP 040000

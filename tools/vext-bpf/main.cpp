@@ -4,8 +4,8 @@
 
 #include "pin_folder.hpp"
 #include "program.hpp"
-#include "util/counter/counter.hpp"
-#include "util/counter/kernel.hpp"
+#include "providers/mmu-notify/counter/counter.hpp"
+#include "providers/mmu-notify/counter/kernel.hpp"
 
 namespace vext::bpf {
 namespace {

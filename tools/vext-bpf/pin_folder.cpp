@@ -8,7 +8,7 @@
 #include <bpf/bpf.h>
 
 #include "failure.hpp"
-#include "util/counter/pins.hpp"
+#include "providers/mmu-notify/counter/pins.hpp"
 
 namespace vext::bpf {
 

@@ -9,8 +9,8 @@
 #include <bpf/bpf.h>
 
 #include "failure.hpp"
-#include "util/counter/pins.hpp"
-#include "util/counter/slot.hpp"
+#include "providers/mmu-notify/counter/pins.hpp"
+#include "providers/mmu-notify/counter/slot.hpp"
 
 // counter.bpf.c, compiled.
 extern "C" const unsigned char vext_object[];

@@ -3,7 +3,6 @@
 
 #include <link.h>
 #include <sched.h>
-#include <semaphore.h>
 #include <sys/prctl.h>
 
 #include <span>
@@ -40,23 +39,6 @@ size_t small_stack_size = size_t{256} << 10;
 		},
 		nullptr);
 }
-
-// Happens once. Unlike std::binary_semaphore, it may be destroyed as soon as wait() has returned.
-class Event {
-public:
-	Event() { sem_init(&semaphore_, 0, 0); }
-	Event(const Event &) = delete;
-
-	void post() { sem_post(&semaphore_); }
-	void wait()
-	{
-		while (sem_wait(&semaphore_)) {
-		}
-	}
-
-private:
-	sem_t semaphore_{};
-};
 
 // The starter and the new thread take turns, so neither has to allocate or free.
 //

@@ -95,12 +95,10 @@ std::string why_not_provider(std::string_view name, ProviderCache cache)
 void import_monitor()
 {
 	void *library = dlopen(VEXT_LIBFABRIC_SONAME, RTLD_NOW);
-	if (!library)
-		return note_off(dlerror());
 	const auto get_control = reinterpret_cast<decltype(&vext_libfabric_control)>(
-		dlsym(library, "vext_libfabric_control"));
-	if (!get_control || get_control()->size != sizeof(Control))
-		return note_off(VEXT_LIBFABRIC_SONAME " is of another release");
+		library ? dlsym(library, "vext_libfabric_control") : nullptr);
+	if (!get_control)
+		return note_off(dlerror());
 	control = get_control();
 	importing = true;
 	const int error = get_control()->import(count, note_off);

@@ -68,10 +68,26 @@ public:
 
 	// Fires every watch, gives up what it holds in the kernel, and says so in the log. It can
 	// be called again. Without the lock.
-	void abandon() noexcept;
+	void abandon() noexcept
+	{
+		const NoCancel no_cancel;
+		const DeferSignals defer_signals;
+		lost_ = true;
+		stop_watching();
+		if (!loss_logged_.exchange(true))
+			ibv_ext_log(
+				IBV_EXT_LOG_ERROR,
+				"the program has closed a descriptor of the monitor, or denied it a "
+				"system call, so the caches that are open now stop caching");
+	}
 
 	// Whether it can serve another channel. If not, it has been abandoned. Without the lock.
-	bool verify();
+	bool verify()
+	{
+		if (lost_ || !has_descriptors())
+			abandon();
+		return !lost_;
+	}
 
 	// Guards every watch and mailbox. Under userfaultfd a thread inside munmap, perhaps holding
 	// malloc's lock, sleeps until the reader has had this one. So whoever holds it must not

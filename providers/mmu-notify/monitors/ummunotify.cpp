@@ -19,8 +19,8 @@ constexpr const char *device_path = "/dev/ummunotify";
 
 class UmmunotifyMonitor final : public Monitor {
 public:
-	UmmunotifyMonitor(KeptFd device, Mapping counter, bool can_seal)
-		: device_(std::move(device)), counter_(std::move(counter)), can_seal_(can_seal)
+	UmmunotifyMonitor(KeptFd device, Mapping counter)
+		: device_(std::move(device)), counter_(std::move(counter))
 	{
 	}
 
@@ -67,8 +67,7 @@ public:
 	void seal(Watch &watch) override
 	{
 		const uint64_t cookie = cookie_of(watch);
-		if (can_seal_)
-			ioctl(device_.unchecked(), UMMUNOTIFY_SEAL_REGION, &cookie);
+		ioctl(device_.unchecked(), UMMUNOTIFY_SEAL_REGION, &cookie);
 	}
 
 	void disarm(Watch &watch) override
@@ -183,7 +182,6 @@ private:
 
 	KeptFd device_;
 	Mapping counter_;
-	const bool can_seal_;
 	std::atomic<size_t> registered_{0}; // never less than the kernel has
 	// Guarded by the lock.
 	uint64_t pulled_ = 0;
@@ -200,17 +198,18 @@ Result<std::unique_ptr<Monitor>> start_ummunotify_monitor()
 						       ? "the module is not loaded: /dev/ummunotify"
 						       : "cannot open /dev/ummunotify");
 
-	uint32_t features = UMMUNOTIFY_FEATURE_REGISTER_FLAGS | UMMUNOTIFY_FEATURE_SEAL;
+	constexpr uint32_t needed = UMMUNOTIFY_FEATURE_REGISTER_FLAGS | UMMUNOTIFY_FEATURE_SEAL;
+	uint32_t features = needed;
 	if (ioctl(device->get(), UMMUNOTIFY_EXCHANGE_FEATURES, &features))
 		return explain(last_error(), "cannot exchange features with /dev/ummunotify");
-	if (!(features & UMMUNOTIFY_FEATURE_REGISTER_FLAGS))
-		return explain({EPROTONOSUPPORT}, "/dev/ummunotify is another implementation's");
+	if ((features & needed) != needed)
+		return explain({EPROTONOSUPPORT},
+			       "the ummunotify module is too old, or another implementation");
 
 	auto counter = Mapping::create(page_size(), PROT_READ, MAP_SHARED, device->get());
 	if (!counter)
 		return explain(counter.error(), "cannot map the counter of /dev/ummunotify");
-	return {std::make_unique<UmmunotifyMonitor>(std::move(*device), std::move(*counter),
-						    features & UMMUNOTIFY_FEATURE_SEAL)};
+	return {std::make_unique<UmmunotifyMonitor>(std::move(*device), std::move(*counter))};
 }
 
 } // namespace vext::mmu

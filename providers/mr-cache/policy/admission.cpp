@@ -38,15 +38,15 @@ void Admission::note_uncached_pin(size_t bytes, Nanoseconds time)
 	owed_sizes_[size_of(bytes)] = !in_debt();
 }
 
-void Admission::settle(const Registration &registration)
+void Admission::settle(const Region &region)
 {
-	if (!on_ || registration.region->memory != Memory::host)
+	if (!on_ || region.terms.account != Account::pinned_bytes)
 		return;
-	const Nanoseconds miss = std::min(Nanoseconds(registration.miss_ns), longest_miss);
+	const Nanoseconds miss = std::min(Nanoseconds(region.miss_ns), longest_miss);
 	// A hit also saves deregistering, for which we count half as much again.
 	const Nanoseconds each_hit =
-		std::max(pin_time(registration.bytes()) * 3 / 2, (miss + event_) / hits_that_pay);
-	credit_ += static_cast<int64_t>(holds::hits(registration)) * each_hit - miss;
+		std::max(pin_time(region.bytes()) * 3 / 2, (miss + event_) / hits_that_pay);
+	credit_ += static_cast<int64_t>(holds::hits(region)) * each_hit - miss;
 }
 
 void Admission::note_delays(uint64_t count, Nanoseconds each)

@@ -8,9 +8,8 @@
 #pragma once
 
 #include <array>
-#include <atomic>
+#include <chrono>
 
-#include "source/source.hpp"
 #include "store/holds.hpp"
 
 namespace vext::cache {
@@ -24,6 +23,7 @@ public:
 	// called, everything is admitted.
 	void turn_on(Nanoseconds delay);
 
+	bool is_on() const { return on_; }
 	bool admits(size_t bytes)
 	{
 		const bool owed = owed_sizes_[size_of(bytes)];
@@ -35,7 +35,7 @@ public:
 	bool wants_sample(size_t bytes) { return ++refusals_ % sample_every(bytes) == 0; }
 	void note_uncached_pin(size_t bytes, Nanoseconds time);
 	// For an entry that is about to leave for a reason that may recur.
-	void settle(const Registration &registration);
+	void settle(const Region &region);
 	// For threads that the monitor has held up, and how long it now says that takes.
 	void note_delays(uint64_t count, Nanoseconds each);
 	// Call it after the last two.
@@ -64,5 +64,9 @@ private:
 	// spent that try by then.
 	std::array<bool, 65> owed_sizes_{};
 };
+
+// Keys that end at their put have an account of their own, so that they cannot close the cache to
+// what it would keep. The index is Request::ends_at_put.
+using Admissions = std::array<Admission, 2>;
 
 } // namespace vext::cache

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "limits.hpp"
+#include "store/region.hpp"
 
 namespace vext::cache {
 
@@ -20,7 +21,7 @@ struct Tally {
 	std::atomic<uint64_t> bytes{0}, regions{0};
 };
 
-// A registration is charged before it is made and refunded when it is released. Thread safe.
+// A region is charged before it is pinned and refunded when it is released. Thread safe.
 class Budget {
 public:
 	// shared: the tally of the process.
@@ -36,21 +37,30 @@ public:
 		return bytes <= limits_.bytes.max && limits_.regions.max;
 	}
 
-	// Charges one registration, which must be able to fit. If there is no room, says what is
-	// lacking.
-	Amount charge(uint64_t bytes)
+	static uint64_t bytes_of(const Region &region)
+	{
+		return region.terms.account == Account::pinned_bytes
+			       ? region.range().pages().length()
+			       : 0;
+	}
+
+	// For a region that can fit. If there is no room, says what is lacking.
+	Amount charge(Region &region)
 	{
 		if (const uint64_t lacking = take(regions_, 1, limits_.regions.max))
 			return {0, lacking};
-		const uint64_t lacking = take(bytes_, bytes, limits_.bytes.max);
+		const uint64_t lacking = take(bytes_, bytes_of(region), limits_.bytes.max);
 		if (lacking)
 			regions_--;
+		region.budgeted = !lacking;
 		return {lacking, 0};
 	}
 
-	void refund(uint64_t bytes)
+	void refund(Region &region)
 	{
-		bytes_ -= bytes;
+		if (!std::exchange(region.budgeted, false))
+			return;
+		bytes_ -= bytes_of(region);
 		regions_--;
 	}
 

@@ -5,12 +5,11 @@
 #include <sys/resource.h>
 
 #include <array>
-#include <cstdlib>
 #include <string>
 
-#include "quantity.hpp"
-#include "ranks.hpp"
-#include "util/explain.hpp"
+#include "settings/launcher.hpp"
+#include "settings/quantity.hpp"
+#include "settings/settings.hpp"
 #include "util/file.hpp"
 #include "util/range.hpp"
 #include "util/text.hpp"
@@ -21,10 +20,6 @@ namespace {
 
 // A quarter of the module's default for one user's watches.
 constexpr uint64_t default_max_regions = 1 << 18;
-
-// Freed memory is let go in any case, so this only bounds what a program that is done with its
-// buffers leaves in the device's BAR.
-constexpr uint64_t default_device_idle_bytes = uint64_t{16} << 30;
 
 // The kernel asks for the capability in the first user namespace, which maps every uid.
 bool exempt_from_memlock()
@@ -53,7 +48,8 @@ uint64_t lowest_above(const char *mount, std::string_view group, const char *fil
 	uint64_t lowest = UINT64_MAX;
 	for (;; group = group.substr(0, group.rfind('/'))) {
 		const std::string path = mount + std::string(group) + "/" + file;
-		lowest = std::min(lowest, parse_size(*read_file(path)).value_or(UINT64_MAX));
+		lowest = std::min(lowest,
+				  settings::parse_size(*read_file(path)).value_or(UINT64_MAX));
 		if (group.find('/') == std::string_view::npos)
 			return lowest;
 	}
@@ -94,32 +90,6 @@ uint64_t default_regions(ibv_context *device, uint64_t ranks)
 	return std::min(default_max_regions, static_cast<uint64_t>(attr.max_mr) / 2) / ranks;
 }
 
-// Empty if the variable is not set.
-Result<std::optional<uint64_t>> read_variable(const char *variable,
-					      std::optional<uint64_t> (*parse)(std::string_view),
-					      const char *examples)
-{
-	const char *text = secure_getenv(variable);
-	if (!text || trim(text).empty())
-		return {std::nullopt};
-	if (const auto value = parse(text))
-		return value;
-	ibv_ext_set_error("%s must be %s, not \"%s\"", variable, examples, text);
-	return Error{EINVAL};
-}
-
-std::optional<uint64_t> parse_ranks(std::string_view text)
-{
-	const auto count = parse_count(text);
-	return count.value_or(0) > 0 && *count < UINT64_MAX ? count : std::nullopt;
-}
-
-std::optional<uint64_t> parse_switch(std::string_view text)
-{
-	const bool on = same_word(trim(text), "on");
-	return on || same_word(trim(text), "off") ? std::optional<uint64_t>(on) : std::nullopt;
-}
-
 } // namespace
 
 bool exceeds_memlock(uint64_t bytes)
@@ -129,36 +99,22 @@ bool exceeds_memlock(uint64_t bytes)
 	return exceeds;
 }
 
-Result<Limits> choose_limits(const vext_mr_cache_attr &attr, ibv_context *device)
+Limits choose_limits(const vext_mr_cache_attr &attr, ibv_context *device)
 {
-	auto bytes = read_variable("VEXT_MR_CACHE_MAX_BYTES", parse_size,
-				   "a size such as 512M or 2GiB, or unlimited");
-	auto on_device = read_variable("VEXT_MR_CACHE_MAX_DEVICE_IDLE_BYTES", parse_size,
-				       "a size such as 512M or 2GiB, or unlimited");
-	auto regions = read_variable("VEXT_MR_CACHE_MAX_REGIONS", parse_count,
-				     "a count such as 4096 or 100k, or unlimited");
-	auto idle = read_variable("VEXT_MR_CACHE_MAX_IDLE", parse_milliseconds,
-				  "a time such as 500ms, 10s or 5min, or unlimited");
-	auto given_ranks = read_variable("VEXT_LOCAL_RANKS", parse_ranks, "a number of processes");
-	auto admission = read_variable("VEXT_MR_CACHE_ADMISSION", parse_switch, "on or off");
-	if (!bytes || !on_device || !regions || !idle || !given_ranks || !admission)
-		return Error{EINVAL};
-	const uint64_t ranks = given_ranks->value_or(launched_ranks());
-
+	const uint64_t ranks = settings::ranks_on_node();
 	Limits limits{{attr.max_bytes}, {attr.max_regions}};
 	limits.device_idle_bytes = attr.max_device_idle_bytes
 					   ? attr.max_device_idle_bytes
-					   : on_device->value_or(default_device_idle_bytes);
-	limits.admission = admission->value_or(true);
-	if (!attr.max_bytes)
-		limits.bytes = {*bytes ? **bytes : default_bytes(ranks), true};
-	if (!attr.max_regions)
-		limits.regions = {*regions ? **regions : default_regions(device, ranks), true};
+					   : *settings::max_device_idle_bytes.number();
+	if (const auto given = settings::max_bytes.number(); !attr.max_bytes)
+		limits.bytes = {given ? *given : default_bytes(ranks), true};
+	if (const auto given = settings::max_regions.number(); !attr.max_regions)
+		limits.regions = {given ? *given : default_regions(device, ranks), true};
 	limits.regions.max = std::min(limits.regions.max, most_regions);
 
 	// Anything longer would overflow the clock, and is as good as never.
 	constexpr uint64_t longest_ms = uint64_t{1} << 40;
-	if (const uint64_t ms = attr.max_idle_ms ? attr.max_idle_ms : idle->value_or(UINT64_MAX);
+	if (const uint64_t ms = attr.max_idle_ms ? attr.max_idle_ms : *settings::max_idle.number();
 	    ms < longest_ms)
 		limits.idle = std::chrono::milliseconds(ms);
 	return limits;

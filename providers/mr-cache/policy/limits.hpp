@@ -25,13 +25,12 @@ struct Limits {
 	Limit bytes, regions;
 	std::optional<std::chrono::microseconds> idle; // how long an idle registration is kept
 	uint64_t device_idle_bytes = 0;		       // for this cache
-	bool admission = true;
 };
 
 // Whether the kernel would refuse to pin so much, however little else the process has pinned.
 bool exceeds_memlock(uint64_t bytes);
 
-// device may be null. Leaves its reason for ibv_ext_last_error() when it fails.
-Result<Limits> choose_limits(const vext_mr_cache_attr &attr, ibv_context *device);
+// device may be null.
+Limits choose_limits(const vext_mr_cache_attr &attr, ibv_context *device);
 
 } // namespace vext::cache

@@ -3,8 +3,10 @@
 
 namespace vext::cache {
 
-Pressure::Member::Member(Pressure &pressure, Reclaimer &reclaimer, bool flushes_on_fork)
-	: pressure_(pressure), reclaimer_(reclaimer), flushes_on_fork_(flushes_on_fork)
+Pressure::Member::Member(Pressure &pressure, Evictor &evictor, const Registrar &registrar,
+			 bool flushes_on_fork)
+	: pressure_(pressure), evictor_(evictor), registrar_(registrar),
+	  flushes_on_fork_(flushes_on_fork)
 {
 	const std::lock_guard guard(pressure_.lock_);
 	pressure_.members_.push_back(*this);
@@ -29,7 +31,7 @@ template <typename Wants, typename Visit> bool Pressure::visit_each(Wants &&want
 	const auto call = [&](Member &member) {
 		member.visitors_++;
 		guard.unlock();
-		const bool done = visit(member.reclaimer_);
+		const bool done = visit(member.evictor_);
 		guard.lock();
 		if (--member.visitors_ == 0 && member.leaving_)
 			left_.notify_all();
@@ -38,8 +40,8 @@ template <typename Wants, typename Visit> bool Pressure::visit_each(Wants &&want
 
 	Member *largest = nullptr;
 	for (Member &member : members_)
-		if (eligible(member) && (!largest || member.reclaimer_.pinned_bytes() >
-							     largest->reclaimer_.pinned_bytes()))
+		if (eligible(member) && (!largest || member.registrar_.pinned_bytes() >
+							     largest->registrar_.pinned_bytes()))
 			largest = &member;
 	if (largest && call(*largest))
 		return true;
@@ -49,33 +51,63 @@ template <typename Wants, typename Visit> bool Pressure::visit_each(Wants &&want
 	});
 }
 
-bool Pressure::make_room(Reclaimer &own, Amount lacking, bool dead_first) noexcept
+// With dead_first, nothing is evicted if something dead can be released.
+template <typename Wants>
+bool Pressure::free(Wants &&wants, Amount wanted, bool dead_first, bool thoroughly)
 {
-	const auto release_dead = [](Reclaimer &each) { return each.release_dead(); };
-	const auto evict = [&](Reclaimer &each) { return each.evict(lacking, false); };
-	if (!own.budget().shares(lacking))
-		return (dead_first && release_dead(own)) || evict(own);
-
-	const auto sharing = [&](const Member &each) {
-		return each.reclaimer_.budget().shares(lacking);
-	};
-	return (dead_first && visit_each(sharing, release_dead)) || visit_each(sharing, evict);
+	return (dead_first && visit_each(wants, std::mem_fn(&Evictor::release_dead))) ||
+	       visit_each(wants, [&](Evictor &each) { return each.make_room(wanted, thoroughly); });
 }
 
-bool Pressure::relieve_shortage(Amount wanted, bool dead_first) noexcept
+bool Pressure::charge(Budget &budget, Evictor &own, Region &region) noexcept
 {
-	const auto all = [](const Member &) { return true; };
-	return (dead_first &&
-		visit_each(all, [](Reclaimer &each) { return each.release_dead(); })) ||
-	       visit_each(all, [&](Reclaimer &each) { return each.evict(wanted, true); });
+	if (!budget.can_ever_fit(Budget::bytes_of(region)))
+		return false;
+	// Other threads may take the room that we make, so there is a limit to the tries. They may
+	// also have made room when we could make none, so that is followed by one more.
+	bool made_room = true;
+	for (int tries = 0; !region.budgeted && tries < 8; tries++) {
+		const Amount lacking = budget.charge(region);
+		if (!lacking || !made_room)
+			break;
+		const auto sharing = [&](const Member &each) {
+			return &each.evictor_ == &own ||
+			       (budget.shares(lacking) && each.evictor_.budget().shares(lacking));
+		};
+		made_room = free(sharing, lacking, tries == 0, false);
+	}
+	return region.budgeted;
+}
+
+bool Pressure::Relief::free_more() noexcept
+{
+	using namespace std::chrono_literals;
+	// By then the amount has doubled past any memory.
+	constexpr int most_tries = 64;
+	const Releases &releases = pressure_.releases;
+	bool worth_a_try = tries_ < most_tries;
+	if (worth_a_try &&
+	    pressure_.free([](const Member &) { return true; }, wanted_, !evictions_, true)) {
+		if (evictions_++ && wanted_.bytes < UINT64_MAX / 2)
+			wanted_ = {2 * wanted_.bytes, 2 * wanted_.regions};
+		tries_++;
+	} else if (releases.running_bytes && waited_++ < releases.patience()) {
+		// Another thread's release may be about to free what we lack, or be waiting for us.
+		std::this_thread::sleep_for(1ms);
+	} else {
+		worth_a_try = worth_a_try && releases.ended != releases_seen_;
+		tries_++;
+	}
+	releases_seen_ = releases.ended;
+	return worth_a_try;
 }
 
 void Pressure::before_fork() noexcept
 {
 	visit_each(
 		[](const Member &each) { return each.flushes_on_fork_; },
-		[](Reclaimer &each) {
-			if (!each.flush_by_reaper())
+		[](Evictor &each) {
+			if (each.evict_by_reaper({}) == ETIMEDOUT)
 				ibv_ext_log(
 					IBV_EXT_LOG_ERROR,
 					"deregistering is held up, so a fork copies idle entries");

@@ -1,8 +1,7 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Takes idle registrations from any cache of the process: for one that lacks room, or for a fork.
+// Takes idle regions from any cache of the process: for one that lacks room, or for a fork.
 #pragma once
 
-#include "reclaimer.hpp"
+#include "evictor.hpp"
 
 namespace vext::cache {
 
@@ -12,7 +11,8 @@ public:
 	// Keeps a cache within reach for as long as it lives.
 	class Member : public boost::intrusive::list_base_hook<> {
 	public:
-		Member(Pressure &pressure, Reclaimer &reclaimer, bool flushes_on_fork);
+		Member(Pressure &pressure, Evictor &evictor, const Registrar &registrar,
+		       bool flushes_on_fork);
 		// Waits for the threads that are evicting from it.
 		~Member();
 		Member(const Member &) = delete;
@@ -20,34 +20,48 @@ public:
 	private:
 		friend Pressure;
 		Pressure &pressure_;
-		Reclaimer &reclaimer_;
+		Evictor &evictor_;
+		const Registrar &registrar_;
 		const bool flushes_on_fork_;
 		size_t visitors_ = 0;
 		bool leaving_ = false;
 	};
 
-	Tally &tally() { return tally_; }
-	Releases &releases() { return releases_; }
+	// Charges a region to the budget of the cache with that evictor. False if there is no room
+	// to be had.
+	bool charge(Budget &budget, Evictor &own, Region &region) noexcept;
 
-	// Each says whether it released anything. With dead_first, nothing is evicted if something
-	// dead could be released.
+	// Frees more and more of a device's resources, for one registration that lacks them.
+	class Relief {
+	public:
+		Relief(Pressure &pressure, uint64_t bytes) : pressure_(pressure), wanted_{bytes, 1}
+		{
+		}
+		// False if another try would be in vain.
+		bool free_more() noexcept;
 
-	// For a cache that has reached a limit.
-	bool make_room(Reclaimer &own, Amount lacking, bool dead_first) noexcept;
-	// For a registration that failed for lack of resources.
-	bool relieve_shortage(Amount wanted, bool dead_first) noexcept;
+	private:
+		Pressure &pressure_;
+		Amount wanted_;
+		uint64_t releases_seen_ = pressure_.releases.ended;
+		int tries_ = 0, evictions_ = 0;
+		std::chrono::milliseconds waited_{0};
+	};
 
 	// A fork copies every pinned page at once, and its child keeps every MR alive.
 	void before_fork() noexcept;
 
+	Tally tally;
+	Releases releases;
+
 private:
 	template <typename Wants, typename Visit> bool visit_each(Wants &&wants, Visit &&visit);
+	template <typename Wants>
+	bool free(Wants &&wants, Amount wanted, bool dead_first, bool thoroughly);
 
 	std::mutex lock_; // guards the list and its members; never held while visiting
 	std::condition_variable left_;
 	boost::intrusive::list<Member> members_;
-	Tally tally_;
-	Releases releases_;
 };
 
 } // namespace vext::cache

@@ -1,18 +1,106 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "device.hpp"
 
+#include <mutex>
+#include <shared_mutex>
+
+#include "util/fork_tracking.hpp"
+#include "util/kept_fd.hpp"
+#include "util/per_process.hpp"
 #include "util/shortage.hpp"
-#include "util/thread.hpp"
 
 namespace vext::cache {
+
+using Extent = DeviceSource::Extent;
+
+// A dma-buf of a range. One serves all PDs, as each takes room in the device's BAR.
+class Export {
+public:
+	Export(KeptFd its_fd, uint64_t its_offset, std::vector<Extent> its_extents)
+		: fd(std::move(its_fd)), offset(its_offset), extents(std::move(its_extents))
+	{
+		count++;
+	}
+	~Export() { count--; }
+
+	// We keep no more than an eighth of the descriptors that the process may have.
+	static bool may_keep()
+	{
+		rlimit limit{};
+		getrlimit(RLIMIT_NOFILE, &limit);
+		return count <= limit.rlim_cur / 8;
+	}
+
+	const KeptFd fd;
+	const uint64_t offset;
+	const std::vector<Extent> extents; // that were there
+	static inline std::atomic<uint64_t> count{0};
+};
+
 namespace {
 
 // In one region: 32 GiB of the smallest chunks that CUDA maps.
 constexpr size_t max_extents = 16384;
 
+// Keeps polls away from the drivers that exit handlers are taking apart.
+struct Exit {
+	// Handlers run in reverse. So call this when a source's memory is first in use: its
+	// vendor's handlers are in place by then, and will run after ours.
+	void add_handler()
+	{
+		// A handler cannot be taken back, and a program may add one source over and over.
+		if (handlers++ < 32)
+			std::atexit(wait_for_polls);
+	}
+
+	// A poll may be waiting for a lock that the exiting thread holds, so it gets a second.
+	static void wait_for_polls()
+	{
+		Exit *self = PerProcess<Exit>::peek();
+		if (self && !self->has_begun.exchange(true))
+			std::unique_lock(self->polling, std::chrono::system_clock::now() +
+								std::chrono::seconds(1));
+	}
+
+	std::atomic<uint64_t> handlers{0};
+	std::atomic<bool> has_begun{false};
+	std::shared_timed_mutex polling;
+};
+
+struct DeviceWatch final : Watch {
+	DeviceWatch(std::shared_ptr<DeviceSource> its_source, Range its_range)
+		: Watch(Check::watch, true), source(std::move(its_source)), range(its_range)
+	{
+	}
+
+	Validity confirm(Range bytes) override
+	{
+		const NoCancel no_cancel;
+		const KeepErrno keep_errno;
+		auto next = std::partition_point(
+			extents.begin(), extents.end(),
+			[&](const Extent &each) { return each.range.end <= bytes.start; });
+		for (; next != extents.end() && next->range.start < bytes.end; ++next)
+			if (auto now = source->identify(std::max(next->range.start, bytes.start));
+			    !now || *now != *next)
+				return Validity::changed;
+		return Validity::current;
+	}
+
+	bool is_worth_keeping(bool) override
+	{
+		const std::shared_lock guard(exit.polling);
+		return exit.has_begun || confirm(range) == Validity::current;
+	}
+
+	const std::shared_ptr<DeviceSource> source;
+	const Range range;
+	std::vector<Extent> extents;
+	Exit &exit = PerProcess<Exit>::get();
+};
+
 } // namespace
 
-Result<DeviceSource::Extent> DeviceSource::identify(uintptr_t address) const
+Result<Extent> DeviceSource::identify(uintptr_t address) const
 {
 	vext_mr_extent extent{sizeof(extent), nullptr, 0, 0};
 	if (const int error =
@@ -24,145 +112,94 @@ Result<DeviceSource::Extent> DeviceSource::identify(uintptr_t address) const
 	return Extent{range, extent.id};
 }
 
+// Allocations can be smaller than a page, so their bounds clip the pages that are registered.
+std::optional<Claim> DeviceSource::claim(Range range)
+{
+	auto first = identify(range.start);
+	const bool has_start = first.error().code != ENOENT;
+	auto last = has_start && (!first || first->range.contains(range)) ? first
+									  : identify(range.end - 1);
+	if (first && last)
+		return Claim{this, {first->range.start, last->range.end}, {}, shared_from_this()};
+	if (has_start || last.error().code != ENOENT)
+		return Claim{this, range, VEXT_MR_BYPASS_DEVICE_MEMORY, shared_from_this()};
+	return {};
+}
+
+// ENOMEM if ending other exports may help.
+Result<std::shared_ptr<const Export>> DeviceSource::export_range(Range range,
+								 const std::vector<Extent> &extents)
+{
+	Dmabuf made;
+	// The callback may not know what to do with memory that is not its own.
+	if (!callbacks_.export_dmabuf ||
+	    (extents.empty() && identify(range.start).error().code == ENOENT))
+		return Error{EOPNOTSUPP};
+	if (const int error = callbacks_.export_dmabuf(callbacks_.arg, range.addr(), range.length(),
+						       &made.fd, &made.offset))
+		return Error{is_plain_shortage(error) || error == EMFILE || error == ENFILE
+				     ? ENOMEM
+				     : EOPNOTSUPP};
+	// Each export of one allocation may be the same open file.
+	auto fd = KeptFd::from(made.fd, false);
+	if (!fd)
+		return Error{EOPNOTSUPP};
+	return {std::make_shared<const Export>(std::move(*fd), made.offset, extents)};
+}
+
+// By dma-buf where the callbacks and the device can, and otherwise by address.
+Pinned DeviceSource::pin(Pinner &pinner, const std::vector<Extent> &extents)
+{
+	if (!pinner.takes_dmabufs)
+		return pinner.pin(nullptr);
+	const auto &earlier = pinner.earlier;
+	const bool reuses = earlier && earlier->extents == extents && earlier->fd.get() >= 0;
+	auto exported = reuses ? earlier : export_range(pinner.range, extents);
+	int error = exported.error().code;
+	if (exported) {
+		const Dmabuf place{(*exported)->fd.get(), (*exported)->offset};
+		Pinned pinned = pinner.pin(&place);
+		if (Export::may_keep())
+			pinned.exported = std::move(*exported);
+		if (pinned.mr)
+			return pinned;
+		error = pinned.error;
+		exported->reset();
+	}
+	auto made = pinner.pin(nullptr);
+	return made || !is_plain_shortage(error) ? made : Error{error};
+}
+
 // Identify, pin, identify again. Ids are never reused, so an allocation that is there on both sides
 // of the pin is the one that was pinned.
-Source::Watched DeviceSource::watch(Range range, void *, const vext_mmu_pinner &pinner)
+Pinned DeviceSource::watch_and_pin(Pinner &pinner)
 {
-	auto extents = std::make_unique<Extents>();
-	for (uintptr_t next = range.start; next < range.end; next = extents->back().range.end) {
+	const Range range = pinner.range;
+	auto watch = std::make_shared<DeviceWatch>(shared_from_this(), range);
+	std::vector<Extent> &extents = watch->extents;
+	for (uintptr_t next = range.start; next < range.end; next = extents.back().range.end) {
 		auto extent = identify(next);
 		// Allocations do not overlap, so each but the first starts where the last has
 		// ended.
 		if (!extent || (next != range.start && extent->range.start != next))
-			return {nullptr, nullptr, VEXT_MR_BYPASS_DEVICE_MEMORY};
-		if (extents->size() == max_extents)
-			return {nullptr, nullptr, VEXT_MR_BYPASS_RESOURCES};
-		extents->push_back(*extent);
+			return VEXT_MR_BYPASS_DEVICE_MEMORY;
+		if (extents.size() == max_extents)
+			return VEXT_MR_BYPASS_RESOURCES;
+		extents.push_back(*extent);
 	}
-	void *pin = nullptr;
-	if (pinner.pin(pinner.arg, &pin))
-		return {};
-	if (confirm(extents.get(), range) == Validity::current)
-		return {extents.release(), pin, {}};
-	pinner.unpin(pinner.arg, pin);
-	return {nullptr, nullptr, VEXT_MR_BYPASS_UNSTABLE};
-}
-
-void DeviceSource::unwatch(void *watch)
-{
-	delete static_cast<Extents *>(watch);
-}
-
-Validity DeviceSource::confirm(void *watch, Range bytes)
-{
-	const NoCancel no_cancel;
-	const KeepErrno keep_errno;
-	const auto &extents = *static_cast<const Extents *>(watch);
-	auto next = std::partition_point(extents.begin(), extents.end(), [&](const Extent &each) {
-		return each.range.end <= bytes.start;
-	});
-	for (; next != extents.end() && next->range.start < bytes.end; ++next)
-		if (auto now = identify(std::max(next->range.start, bytes.start));
-		    !now || *now != *next)
-			return Validity::changed;
-	return Validity::current;
-}
-
-Result<Dmabuf> DeviceSource::export_dmabuf(Range range) const
-{
-	if (!callbacks_.export_dmabuf)
-		return Error{EOPNOTSUPP};
-	Dmabuf made;
-	const int error = callbacks_.export_dmabuf(callbacks_.arg, range.addr(), range.length(),
-						   &made.fd, &made.offset);
-	if (!error)
-		return made;
-	return Error{is_plain_shortage(error) || error == EMFILE || error == ENFILE ? ENOMEM
-										    : EOPNOTSUPP};
-}
-
-void DeviceSources::EndUse::operator()(DeviceSource *source) const
-{
-	const std::lock_guard guard(sources->lock_);
-	if (--source->users_ == 0)
-		sources->unused_.notify_all();
-}
-
-DeviceSources::Use DeviceSources::use(DeviceSource &source)
-{
-	const std::lock_guard guard(lock_);
-	source.users_ += is_active(source);
-	return {is_active(source) ? &source : nullptr, {this}};
-}
-
-DeviceSources::Claim DeviceSources::claim(Range range)
-{
-	const uint64_t additions = additions_;
-	for (DeviceSource &slot : slots_) {
-		Use source = is_active(slot) ? use(slot) : Use();
-		if (!source)
-			continue;
-		auto first = source->identify(range.start);
-		const bool has_start = first.error().code != ENOENT;
-		auto last = has_start && (!first || first->range.contains(range))
-				    ? first
-				    : source->identify(range.end - 1);
-		if (has_start || last.error().code != ENOENT)
-			return {std::move(source), has_start,
-				first && last ? Range{first->range.start, last->range.end}
-					      : Range(),
-				additions};
+	Pinned pinned = pin(pinner, extents);
+	if (!pinned.mr)
+		return pinned;
+	// With its tracking, libibverbs expects addresses to be deregistered before they are freed.
+	const bool tracked = !pinned.exported && fork_tracking_is_on();
+	if (tracked || watch->confirm(range) != Validity::current) {
+		pinner.unpin(*pinned.mr);
+		return tracked ? VEXT_MR_BYPASS_FORK_TRACKING : VEXT_MR_BYPASS_UNSTABLE;
 	}
-	return {.additions = additions};
-}
-
-DeviceSource *DeviceSources::find_locked(std::string_view name)
-{
-	for (DeviceSource &slot : slots_)
-		if (is_active(slot) && name == slot.name_.data())
-			return &slot;
-	return nullptr;
-}
-
-DeviceSource *DeviceSources::find(std::string_view name)
-{
-	const std::lock_guard guard(lock_);
-	return find_locked(name);
-}
-
-int DeviceSources::add(const vext_mr_source &callbacks)
-{
-	const std::lock_guard guard(lock_);
-	if (find_locked(callbacks.name))
-		return EEXIST;
-	for (DeviceSource &slot : slots_) {
-		if (slot.state_ != DeviceSource::State::free)
-			continue;
-		slot.name_ = {};
-		std::string_view(callbacks.name).copy(slot.name_.data(), slot.name_.size() - 1);
-		slot.callbacks_ = callbacks;
-		slot.callbacks_.name = slot.name_.data();
-		slot.used_ = false;
-		slot.state_ = DeviceSource::State::active;
-		count_++;
-		additions_++;
-		return 0;
-	}
-	return ENOSPC;
-}
-
-void DeviceSources::withdraw(DeviceSource &source)
-{
-	const std::lock_guard guard(lock_);
-	source.state_ = DeviceSource::State::leaving;
-	count_--;
-}
-
-void DeviceSources::finish_removing(DeviceSource &source)
-{
-	std::unique_lock guard(lock_);
-	unused_.wait(guard, [&] { return !source.users_; });
-	source.state_ = DeviceSource::State::free;
+	if (!used_.exchange(true))
+		watch->exit.add_handler();
+	pinned.watch = std::move(watch);
+	return pinned;
 }
 
 } // namespace vext::cache

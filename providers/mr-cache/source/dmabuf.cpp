@@ -1,73 +1,72 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "dmabuf.hpp"
 
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-#include <memory>
-
 namespace vext::cache {
 namespace {
 
-bool names(int fd, const NamedBuffer &buffer)
-{
-	struct stat status {};
-	return !fstat(fd, &status) && status.st_dev == buffer.device &&
-	       status.st_ino == buffer.inode;
-}
+struct DmabufWatch final : Watch {
+	DmabufWatch(int fd, const FileIdentity &its_file, uint64_t iova)
+		: Watch(Check::nothing, true), file(its_file), first_iova(iova), last_fd(fd)
+	{
+	}
+
+	// Nothing tells when the program has let go of a buffer. We take it so if the descriptor
+	// that last named it has been closed, and no other has been used for a whole round.
+	bool is_worth_keeping(bool held) override
+	{
+		return held || FileIdentity::inode_of(last_fd) == file || rounds_unnamed++ == 0;
+	}
+
+	const FileIdentity file;
+	const uint64_t first_iova;
+	std::atomic<int> last_fd, rounds_unnamed{0};
+};
 
 } // namespace
 
-Result<NamedBuffer> NamedBuffer::of(Dmabuf place, uint64_t iova)
+Pinned DmabufSource::pin(Pinner &pinner)
 {
-	struct stat status {};
-	if (fstat(place.fd, &status))
-		return last_error();
-	return NamedBuffer{place, status.st_dev, status.st_ino, iova - place.offset};
+	const Dmabuf place{fd_, pinner.range.start - first_iova_};
+	return pinner.pin(&place);
 }
 
-bool NamedBuffer::is_dmabuf() const
+Pinned DmabufSource::watch_and_pin(Pinner &pinner)
 {
 	struct statfs file_system {};
-	return !fstatfs(place.fd, &file_system) && file_system.f_type == DMA_BUF_MAGIC;
+	if (fstatfs(fd_, &file_system) || file_system.f_type != DMA_BUF_MAGIC)
+		return VEXT_MR_BYPASS_MEMORY_KIND;
+	auto watch = std::make_shared<DmabufWatch>(fd_, file_, first_iova_);
+	Pinned pinned = pin(pinner);
+	if (pinned.mr && FileIdentity::inode_of(fd_) != file_) {
+		pinner.unpin(*pinned.mr);
+		return VEXT_MR_BYPASS_UNSTABLE;
+	}
+	pinned.watch = std::move(watch);
+	return pinned;
 }
 
-Source::Watched DmabufSource::watch_buffer(const NamedBuffer &buffer, const vext_mmu_pinner &pinner)
+// The offsets in the buffer, from a base that scatters the buffers. Two may still share keys.
+Range DmabufSource::key_of(Range range) const
 {
-	if (!buffer.is_dmabuf())
-		return {nullptr, nullptr, VEXT_MR_BYPASS_MEMORY_KIND};
-	std::unique_ptr<Watch> watch(new Watch{buffer, buffer.place.fd});
-	void *pin = nullptr;
-	if (pinner.pin(pinner.arg, &pin))
-		return {};
-	if (names(buffer.place.fd, buffer))
-		return {watch.release(), pin, {}};
-	pinner.unpin(pinner.arg, pin);
-	return {nullptr, nullptr, VEXT_MR_BYPASS_UNSTABLE};
+	constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+	const uint64_t base = (file_.inode * golden_ratio + first_iova_) * golden_ratio >> 2;
+	const auto start =
+		static_cast<uintptr_t>((base & -page_size()) + range.start - first_iova_) &
+		UINTPTR_MAX / 2;
+	return {start, start + std::min(range.length(), UINTPTR_MAX / 4)};
 }
 
-bool DmabufSource::recognises(void *watched, const NamedBuffer &buffer)
+// It also notes the descriptor.
+bool DmabufSource::recognises(Watch *found) const
 {
-	auto &watch = *static_cast<Watch *>(watched);
-	if (watch.buffer.device != buffer.device || watch.buffer.inode != buffer.inode ||
-	    watch.buffer.first_iova != buffer.first_iova)
+	auto &watch = static_cast<DmabufWatch &>(*found);
+	if (watch.file != file_ || watch.first_iova != first_iova_)
 		return false;
-	watch.last_fd = buffer.place.fd;
+	watch.last_fd = fd_;
 	watch.rounds_unnamed = 0;
 	return true;
-}
-
-void DmabufSource::unwatch(void *watch)
-{
-	delete static_cast<Watch *>(watch);
-}
-
-// Nothing tells when the program has let go of a buffer. We take it so if the descriptor that last
-// named it has been closed, and no other has been used for a whole round.
-bool DmabufSource::is_worth_keeping(void *watched, Range)
-{
-	auto &watch = *static_cast<Watch *>(watched);
-	return names(watch.last_fd, watch.buffer) || watch.rounds_unnamed++ == 0;
 }
 
 } // namespace vext::cache

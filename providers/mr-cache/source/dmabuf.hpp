@@ -1,53 +1,30 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Memory that the caller names by a dma-buf. Its contents cannot be replaced, and an MR keeps it in
 // being, so its inode is all that a hit must compare.
 #pragma once
 
-#include <sys/stat.h>
-
-#include <atomic>
-
 #include "source.hpp"
+#include "util/kept_fd.hpp"
 
 namespace vext::cache {
 
-// Where a range starts in a dma-buf.
-struct Dmabuf {
-	int fd = -1;
-	uint64_t offset = 0;
-};
-
-// A get_dmabuf's buffer, and where work requests are to find it.
-struct NamedBuffer {
-	// EBADF if the descriptor is not open.
-	static Result<NamedBuffer> of(Dmabuf place, uint64_t iova);
-	bool is_dmabuf() const;
-
-	Dmabuf place;
-	dev_t device = 0;
-	ino_t inode = 0;
-	uint64_t first_iova = 0; // of the buffer's first byte
-};
-
+// There is one for each get. Its ranges are iovas.
 class DmabufSource final : public Source {
 public:
-	// It stands in for watch(), as addresses do not name this memory.
-	static Watched watch_buffer(const NamedBuffer &buffer, const vext_mmu_pinner &pinner);
-	// Whether the watch is of this buffer at this iova. If so, it notes the descriptor.
-	static bool recognises(void *watch, const NamedBuffer &buffer);
-
-	Watched watch(Range, void *, const vext_mmu_pinner &) override
+	DmabufSource(Dmabuf place, uint64_t iova, const FileIdentity &file)
+		: Source({KeySpace::files, Account::idle_bytes}), fd_(place.fd), file_(file),
+		  first_iova_(iova - place.offset)
 	{
-		return {nullptr, nullptr, VEXT_MR_BYPASS_MEMORY_KIND};
 	}
-	void unwatch(void *watch) override;
-	bool is_worth_keeping(void *watch, Range) override;
+
+	Pinned pin(Pinner &pinner) override;
+	Pinned watch_and_pin(Pinner &pinner) override;
+	Range key_of(Range range) const override;
+	bool recognises(Watch *watch) const override;
 
 private:
-	struct Watch {
-		const NamedBuffer buffer;
-		std::atomic<int> last_fd, rounds_unnamed{0};
-	};
+	const int fd_;
+	const FileIdentity file_;
+	const uint64_t first_iova_; // of the buffer's first byte
 };
 
 } // namespace vext::cache

@@ -1,19 +1,48 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "host.hpp"
 
-#include "huge_pages.hpp"
-#include "util/events.hpp"
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+#include <array>
+
 #include "util/explain.hpp"
-#include "util/mutex.hpp"
 
 namespace vext::cache {
 namespace {
 
-std::optional<vext_mr_bypass_reason> bypass_reason(vext_mmu_refusal refusal)
+bool linux_is_before(const char *version)
+{
+	utsname system{};
+	uname(&system);
+	return strverscmp(system.release, version) < 0;
+}
+
+// Whether any of the range, up to its first hole, is hugetlb memory. It asks for a page to be
+// remapped to its own size, which changes nothing. Only hugetlb refuses that, at an address that
+// does not start a huge page. An older kernel is asked to grow more than any mapping holds, and
+// gives EINVAL only for hugetlb.
+bool has_huge_pages(Range range)
+{
+	constexpr size_t usual_size = 2 << 20, too_much = SIZE_MAX / 4 * 3;
+	static constinit std::atomic<int> is_old{-1};
+	if (is_old < 0)
+		is_old = linux_is_before("5.16");
+	const size_t page = page_size();
+	for (uintptr_t address = range.start; address < range.end;
+	     address = (address & -usual_size) + usual_size) {
+		const uintptr_t odd = (address & -page) | page;
+		if (syscall(SYS_mremap, odd, page, page, 0L) == -1)
+			return errno == EINVAL;
+		if (is_old && syscall(SYS_mremap, odd, too_much, too_much + page, 0L) == -1 &&
+		    errno != EFAULT)
+			return errno == EINVAL;
+	}
+	return false;
+}
+
+vext_mr_bypass_reason bypass_reason(vext_mmu_refusal refusal)
 {
 	switch (refusal) {
-	case VEXT_MMU_REFUSED_NOTHING:
-		return {};
 	case VEXT_MMU_REFUSED_NO_MONITOR:
 		return VEXT_MR_BYPASS_NO_MONITOR;
 	case VEXT_MMU_REFUSED_UNMAPPED:
@@ -35,83 +64,67 @@ std::optional<vext_mr_bypass_reason> bypass_reason(vext_mmu_refusal refusal)
 	}
 }
 
-vext_mr_invalidation_reason invalidation_reason(uint32_t event_kind)
-{
-	switch (event_kind) {
-	case VEXT_MMU_EVENT_UNMAPPED:
-		return VEXT_MR_INVALIDATED_UNMAPPED;
-	case VEXT_MMU_EVENT_MOVED:
-		return VEXT_MR_INVALIDATED_MOVED;
-	case VEXT_MMU_EVENT_DISCARDED:
-		return VEXT_MR_INVALIDATED_DISCARDED;
-	default:
-		return VEXT_MR_INVALIDATED_CHANGED;
+struct HostWatch final : Watch {
+	HostWatch(const Reports &its_reports)
+		: Watch(its_reports.channel()->flags & VEXT_MMU_CHANNEL_NEEDS_SETTLE
+				? Check::probe
+				: Check::nothing,
+			false),
+		  reports(its_reports)
+	{
 	}
-}
+	void end() override { reports.ops().unwatch(reports.channel(), watch); }
+
+	const Reports &reports;
+	vext_mmu_watch *watch = nullptr;
+};
+
+// The monitor may hold one pin while it makes the next.
+struct Pins {
+	static int pin(void *self, void **made)
+	{
+		auto &pins = *static_cast<Pins *>(self);
+		auto mr = pins.pinner.pin(nullptr);
+		if (mr)
+			*made = &(pins.mrs[pins.count++ % pins.mrs.size()] = *mr);
+		return mr.error().code;
+	}
+	static void unpin(void *self, void *made)
+	{
+		static_cast<Pins *>(self)->pinner.unpin(*static_cast<vext_mr *>(made));
+	}
+
+	Pinner &pinner;
+	std::array<vext_mr, 2> mrs{};
+	size_t count = 0;
+};
 
 } // namespace
 
-int HostSource::open(bool ordered_unmaps, bool admission)
+Pinned HostSource::watch_and_pin(Pinner &pinner)
 {
-	notify_ = static_cast<const vext_mmu_notify_ops *>(
-		ibv_get_ext_op(nullptr, VEXT_MMU_NOTIFY_OPS));
-	if (!notify_)
-		return errno;
-	if (!IBV_EXT_HAS_OP(notify_, confirm))
-		return explain({EOPNOTSUPP}, VEXT_MMU_NOTIFY_OPS " is too old").code;
-
-	const vext_mmu_channel_attr attr{sizeof(attr),
-					 (ordered_unmaps ? unsigned{VEXT_MMU_ORDERED_UNMAPS} : 0) |
-						 (admission ? unsigned{VEXT_MMU_AVOID_NOISE} : 0)};
-	channel_ = notify_->create_channel(&attr);
-	if (!channel_)
-		return errno;
-	mapping_calls_ = channel_->mapping_calls;
-	settled_at_ = channel_->settled_at;
-	admission_ = admission;
-	generation_ = channel_->generation;
-	check_ = channel_->flags & VEXT_MMU_CHANNEL_NEEDS_SETTLE ? Check::probe : Check::nothing;
-	return 0;
-}
-
-HostSource::~HostSource()
-{
-	if (channel_)
-		notify_->destroy_channel(channel_);
-}
-
-Source::Watched HostSource::watch(Range pages, void *cookie, const vext_mmu_pinner &pinner)
-{
+	const Range pages = pinner.range.pages();
+	if (reports_.monitor() == VEXT_MONITOR_NONE)
+		return VEXT_MR_BYPASS_NO_MONITOR;
 	// Huge pages come from a small pool. The program may want them again the moment that it has
 	// unmapped or discarded them, and we could release them only afterwards.
-	if (monitor() != VEXT_MONITOR_NONE && has_huge_pages(pages))
-		return {nullptr, nullptr, VEXT_MR_BYPASS_MEMORY_KIND};
+	if (has_huge_pages(pages))
+		return VEXT_MR_BYPASS_MEMORY_KIND;
+
+	auto watch = std::make_shared<HostWatch>(reports_);
+	Pins pins{pinner};
+	const vext_mmu_pinner calls{sizeof(calls), Pins::pin, Pins::unpin, &pins};
 	const HoldError unseen;
 	void *pin = nullptr;
 	vext_mmu_refusal refusal{};
-	vext_mmu_watch *watch =
-		notify_->watch_pinned(channel_, pages.addr(), pages.length(),
-				      reinterpret_cast<uintptr_t>(cookie), &pinner, &pin, &refusal);
-	return {watch, pin, bypass_reason(refusal)};
-}
-
-void HostSource::unwatch(void *watch)
-{
-	notify_->unwatch(channel_, static_cast<vext_mmu_watch *>(watch));
-}
-
-void HostSource::read_changes(const Apply &apply)
-{
-	const CallUnderLock under_lock;
-	auto generation = drain_events(*notify_, channel_, [&](const vext_mmu_event &event) {
-		apply(reinterpret_cast<void *>(static_cast<uintptr_t>(event.cookie)),
-		      invalidation_reason(event.kind));
-	});
-	if (!generation)
-		std::abort(); // it fails only on bad arguments, and going on would be stale
-	// Every hit reads this cache line, so it is not written without need.
-	if (applied_.load(std::memory_order_relaxed) != *generation)
-		applied_.store(*generation, std::memory_order_release);
+	watch->watch = reports_.ops().watch_pinned(reports_.channel(), pages.addr(), pages.length(),
+						   reinterpret_cast<uintptr_t>(pinner.cookie),
+						   &calls, &pin, &refusal);
+	if (!watch->watch)
+		return refusal ? Pinned(bypass_reason(refusal)) : Pinned(last_error());
+	Pinned pinned(*static_cast<vext_mr *>(pin));
+	pinned.watch = std::move(watch);
+	return pinned;
 }
 
 } // namespace vext::cache

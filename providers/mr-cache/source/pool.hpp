@@ -1,4 +1,3 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Memory that the caller has promised not to change. It is not watched: a monitor also reports
 // changes that leave the pages in place, and peers may have a pool's keys.
 #pragma once
@@ -9,14 +8,16 @@ namespace vext::cache {
 
 class PoolSource final : public Source {
 public:
-	// The promise stands for a watch.
-	Watched watch(Range, void *, const vext_mmu_pinner &pinner) override
+	// A pool may be of any memory, whose own source knows how to pin it.
+	explicit PoolSource(Source &owner) : Source({KeySpace::pools, Account::none}), owner_(owner)
 	{
-		Watched watched{this};
-		return pinner.pin(pinner.arg, &watched.pin) ? Watched() : watched;
 	}
 
-	void unwatch(void *) override {}
+	Pinned pin(Pinner &pinner) override { return owner_.pin(pinner); }
+	Pinned watch_and_pin(Pinner &pinner) override { return owner_.pin(pinner); }
+
+private:
+	Source &owner_;
 };
 
 } // namespace vext::cache

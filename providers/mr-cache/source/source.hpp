@@ -1,10 +1,8 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// A source knows how one kind of memory is watched and checked. It knows nothing of the store: a
-// region is only a cookie to it. A new kind of memory is a new class beside HostSource, and a
-// member of Sources.
+// A source knows one kind of memory: how it is claimed, pinned, validated and polled. It knows
+// nothing of the store, to which it describes its memory in the plain data of Terms.
 #pragma once
 
-#include <chrono>
+#include <memory>
 #include <optional>
 
 #include <infiniband/vext_mr_cache.h>
@@ -13,7 +11,34 @@
 
 namespace vext::cache {
 
-using Clock = std::chrono::steady_clock;
+// Requests are looked up by a range in one of these.
+enum class KeySpace : uint8_t {
+	addresses,
+	pools, // addresses too, but looked at first
+	files  // what Source::key_of() gives
+};
+constexpr size_t key_spaces = 3;
+
+// The limit that a region's bytes count against.
+enum class Account : uint8_t {
+	pinned_bytes, // max_bytes. Only these regions are subject to admission
+	idle_bytes,   // max_device_idle_bytes
+	none	      // it is outside all limits, and never evicted
+};
+constexpr size_t accounts = 3;
+
+struct Terms {
+	KeySpace space = KeySpace::addresses;
+	Account account = Account::pinned_bytes;
+};
+
+// What a hit must do before it trusts that no change has been reported.
+enum class Check : uint8_t {
+	not_cached,
+	nothing,
+	probe, // Reports::probe()
+	watch  // Watch::confirm()
+};
 
 enum class Validity {
 	current = 0,
@@ -21,45 +46,99 @@ enum class Validity {
 	unknown = EBUSY // nobody can tell just now
 };
 
+using Refusal = std::optional<vext_mr_bypass_reason>;
+
+// What a source keeps for one region. It is called, and destroyed, under no lock.
+class Watch {
+public:
+	Watch(Check its_check, bool polled) : check(its_check), is_polled(polled) {}
+	Watch(const Watch &) = delete;
+	virtual ~Watch() = default;
+
+	// Gives back what it holds in the kernel. Unlike the destructor, it calls no allocator.
+	virtual void end() {}
+	// The answer need only be true of these bytes. "Changed" ends the whole region.
+	virtual Validity confirm(Range) { return Validity::current; }
+	// If it is polled, this is asked a few times a second. The argument says whether it is
+	// held.
+	virtual bool is_worth_keeping(bool) { return true; }
+
+	const Check check;
+	const bool is_polled;
+};
+
+// Where a range starts in a dma-buf.
+struct Dmabuf {
+	int fd = -1;
+	uint64_t offset = 0;
+};
+
+// What a source makes an MR from, and may use again for the same range on another PD.
+class Export;
+
+// What a miss lends to a source, to make MRs of one range with.
+class Pinner {
+public:
+	// By address, unless a dma-buf is given.
+	virtual Result<vext_mr> pin(const Dmabuf *through) noexcept = 0;
+	virtual void unpin(const vext_mr &mr) noexcept = 0;
+
+	Range range;
+	void *cookie = nullptr; // names the region in Reports
+	bool takes_dmabufs = false;
+	std::shared_ptr<const Export> earlier; // that of a cached region of this range, if any
+
+protected:
+	~Pinner() = default;
+};
+
+// Exactly one of the first three is set.
+struct Pinned {
+	Pinned(Result<vext_mr> made) : error(made.error().code)
+	{
+		if (made)
+			mr = *made;
+	}
+	Pinned(vext_mr_bypass_reason reason) : refusal(reason) {}
+
+	std::optional<vext_mr> mr;
+	int error = 0;
+	Refusal refusal;
+	std::shared_ptr<Watch> watch; // null if the memory cannot change
+	std::shared_ptr<const Export> exported;
+};
+
 class Source {
 public:
-	// How a hit learns that its pages have changed.
-	enum class Check : uint8_t {
-		nothing, // it shows in HostSource::has_changes() as soon as it has taken effect
-		probe,	 // it shows there after HostSource::probe()
-		watch	 // it shows nowhere: confirm() examines the watch's memory
-	};
+	explicit Source(Terms its_terms) : terms(its_terms) {}
+	Source(const Source &) = delete;
 
-	Check check() const { return check_; }
+	// These two are called under no lock.
 
-	struct Watched {
-		void *watch = nullptr; // null if the source refused or the pin failed
-		void *pin = nullptr;   // with a watch: the one pin that is left
-		std::optional<vext_mr_bypass_reason> refusal;
-	};
+	// Makes an MR that need not stay true. It does not refuse.
+	virtual Pinned pin(Pinner &pinner) { return pinner.pin(nullptr); }
+	// Watches and pins, in an order that lets no change slip between the two.
+	virtual Pinned watch_and_pin(Pinner &pinner) = 0;
 
-	// Starts watching and has the pinner pin, in an order that lets no change slip between the
-	// two. The pinner may hold two pins at once. Without a watch, none is left. Under no lock.
-	virtual Watched watch(Range pages, void *cookie, const vext_mmu_pinner &pinner) = 0;
+	// These two are called under the store's lock.
 
-	// Afterwards the cookie is not reported. Under no lock.
-	virtual void unwatch(void *watch) = 0;
+	virtual Range key_of(Range range) const { return range; }
+	// Whether a region that was found by its key is of this memory.
+	virtual bool recognises(Watch *) const { return true; }
 
-	// With Check::watch, called by hits, under no lock, while the watch's region is held. The
-	// answer need only be true of the given bytes, which lie in the region. "Changed"
-	// invalidates all of it.
-	virtual Validity confirm(void *, Range) { return Validity::current; }
-
-	// For device memory, whose timer calls it for each region: whether to go on keeping it.
-	virtual bool is_worth_keeping(void *watch, Range range)
-	{
-		return confirm(watch, range) == Validity::current;
-	}
+	const Terms terms;
 
 protected:
 	~Source() = default;
+};
 
-	Check check_ = Check::nothing; // set it before anything is watched
+// A source's word that some memory is its own.
+struct Claim {
+	Source *source = nullptr;
+	Range bounds = all_addresses; // nothing outside them may be registered
+	Refusal refusal{};
+	std::shared_ptr<void> use{}; // keeps the source from being removed
+	uint64_t version = 0;	     // see Sources::stands()
 };
 
 } // namespace vext::cache

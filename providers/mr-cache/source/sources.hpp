@@ -1,24 +1,43 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The sources of one cache. This is the only list of them.
+// The sources of one cache that claim memory by its address. This is the only list of them.
 #pragma once
+
+#include <array>
+#include <mutex>
 
 #include "device.hpp"
 #include "host.hpp"
-#include "pool.hpp"
 
 namespace vext::cache {
 
-struct Sources {
-	bool includes(const Source *source) const
-	{
-		return reinterpret_cast<uintptr_t>(source) - reinterpret_cast<uintptr_t>(this) <
-		       sizeof(*this);
-	}
+// Thread safe. Its lock is held for no callback.
+class Sources {
+public:
+	explicit Sources(const Reports &reports) : host_(reports) {}
 
-	HostSource host;
-	PoolSource pool;
-	DeviceSources devices;
-	DmabufSource dmabufs;
+	// Under no lock.
+	Claim claim(Range range);
+	// For a source that is not asked, as its memory is not found by address.
+	Claim claim_of(Source &source, Range range) const
+	{
+		return {&source, range, {}, {}, version_};
+	}
+	// False if a source has come or gone since.
+	bool stands(const Claim &claim) const { return claim.version == version_; }
+
+	// 0 or an errno value.
+	int add(const vext_mr_source *callbacks);
+	// The same for those of VEXT_MR_CACHE_SOURCES, with a reason for ibv_ext_last_error().
+	int add_from_settings();
+
+	// Takes out the source of that name, unless is_busy says so of it. It frees nothing.
+	Result<std::shared_ptr<DeviceSource>>
+	withdraw(std::string_view name, const std::function<bool(const Source &)> &is_busy);
+
+private:
+	HostSource host_;
+	std::atomic<uint64_t> version_{0};
+	std::mutex lock_; // comes after the store's
+	std::array<std::shared_ptr<DeviceSource>, VEXT_MR_CACHE_MAX_SOURCES> devices_;
 };
 
 } // namespace vext::cache

@@ -16,52 +16,34 @@ static_assert(offsetof(vext_mr_stat_file, sequence) == 360 &&
 		      offsetof(vext_mr_stat_file, stats) == 368,
 	      "other processes rely on this layout");
 
-Result<StatBell> StatBell::create()
-{
-	std::array<int, 2> ends{};
-	if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK))
-		return last_error();
-	StatBell bell;
-	auto read_end = KeptFd::from(ends[0]), write_end = KeptFd::from(ends[1]);
-	if (!read_end || !write_end)
-		return read_end ? write_end.error() : read_end.error();
-	bell.read_end_ = std::move(*read_end);
-	bell.write_end_ = std::move(*write_end);
-	// The smallest, as pipes count against their user's quota. Any size works.
-	fcntl(bell.fd(), F_SETPIPE_SZ, 1);
-
-	// /proc decides who gets here. The mode keeps that true after the process changes its user.
-	if (fchmod(bell.fd(), VEXT_MR_STAT_DOORBELL_MODE))
-		return last_error();
-	return bell;
-}
-
-void StatBell::clear() const
-{
-	std::array<char, 4096> rings;
-	read_end_.read(rings.data(), rings.size());
-}
-
-void StatBell::describe(vext_mr_stat_file &file) const
-{
-	file.doorbell_fd = write_end_.get();
-	file.doorbell_inode = write_end_.identity().inode;
-}
-
-Result<Publisher> Publisher::create(const char *name, const char *device, const StatBell &bell)
+int Publisher::open(const char *name, const char *device)
 {
 	static constinit std::atomic<uint64_t> last_id{0};
 
-	vext_mr_stat_file contents{VEXT_MR_STAT_MAGIC, VEXT_MR_STAT_VERSION, sizeof(contents),
-				   ++last_id};
+	if (const int error = open_bell())
+		return error;
+	vext_mr_stat_file contents{
+		VEXT_MR_STAT_MAGIC, VEXT_MR_STAT_VERSION,	 sizeof(contents),
+		++last_id,	    write_end_.identity().inode, write_end_.get()};
 	std::snprintf(contents.name, sizeof(contents.name), "%s", name ? name : "");
 	std::snprintf(contents.device, sizeof(contents.device), "%s", device ? device : "");
-	bell.describe(contents);
+	return open_file(contents);
+}
 
-	Publisher publisher;
-	if (const int error = publisher.open_file(contents))
-		return Error{error};
-	return publisher;
+int Publisher::open_bell()
+{
+	std::array<int, 2> ends{};
+	if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK))
+		return errno;
+	auto read_end = KeptFd::from(ends[0]), write_end = KeptFd::from(ends[1]);
+	if (!read_end || !write_end)
+		return (read_end ? write_end : read_end).error().code;
+	read_end_ = std::move(*read_end);
+	write_end_ = std::move(*write_end);
+	// The smallest, as pipes count against their user's quota. Any size works.
+	fcntl(fd(), F_SETPIPE_SZ, 1);
+	// /proc decides who gets here. The mode keeps that true after the process changes its user.
+	return fchmod(fd(), VEXT_MR_STAT_DOORBELL_MODE) ? errno : 0;
 }
 
 int Publisher::open_file(const vext_mr_stat_file &contents)

@@ -2,6 +2,7 @@
 // A cache's statistics, for another process to ask for. vext_mr_cache_stat.h has the protocol.
 #pragma once
 
+#include <array>
 #include <atomic>
 
 #include <infiniband/vext_mr_cache_stat.h>
@@ -11,33 +12,21 @@
 
 namespace vext::cache {
 
-// The doorbell that other processes ring. It is a pipe, because an eventfd cannot be opened through
-// /proc. Several caches may share one, and then all of them answer.
-class StatBell {
+class Publisher {
 public:
-	static Result<StatBell> create();
+	// Either name may be null. 0 or an errno value.
+	int open(const char *name, const char *device);
 
 	// Readable while someone waits for an answer. Without a write end of our own, it would poll
 	// as hung up for ever.
 	int fd() const { return write_end_.get() < 0 ? -1 : read_end_.get(); }
-	void clear() const;
-
-	void describe(vext_mr_stat_file &file) const;
-
-private:
-	KeptFd read_end_, write_end_;
-};
-
-class Publisher {
-public:
-	// Either name may be null.
-	static Result<Publisher> create(const char *name, const char *device, const StatBell &bell);
-
-	explicit operator bool() const { return page_.addr(); }
 
 	// From one thread only.
 	template <typename Query> void answer(Query &&query)
 	{
+		// First: whoever rings after this gets an answer of their own.
+		std::array<char, 4096> rings;
+		read_end_.read(rings.data(), rings.size());
 		auto &file = *static_cast<vext_mr_stat_file *>(page_.addr());
 		const std::atomic_ref sequence(file.sequence);
 		// Both pair with the reader's fences: it sees an odd or a new value if stats moved.
@@ -47,8 +36,11 @@ public:
 	}
 
 private:
+	int open_bell();
 	int open_file(const vext_mr_stat_file &contents);
 
+	// The doorbell is a pipe, because an eventfd cannot be opened through /proc.
+	KeptFd read_end_, write_end_;
 	Mapping page_;
 	KeptFd file_; // last: its lock says that all is ready, so it goes first
 };

@@ -46,12 +46,18 @@ const char *invalidation_name(vext_mr_invalidation_reason reason)
 	return index < invalidations.size() ? invalidations[index] : nullptr;
 }
 
-void Statistics::count_bypass(vext_mr_bypass_reason reason, Range range)
+void Statistics::count_miss(Refusal bypassed, Range range)
 {
+	if (!bypassed) {
+		add(misses_, 1);
+		return;
+	}
+	const vext_mr_bypass_reason reason = *bypassed;
 	const bool first = add(bypasses_[reason], 1) == 0;
 	ibv_ext_log(first ? IBV_EXT_LOG_INFO : IBV_EXT_LOG_DEBUG,
-		    "cache %s: %zu bytes at %p are not cached (%s): %s", label_, range.length(),
-		    range.addr(), bypasses[reason].name, bypasses[reason].explanation);
+		    "cache %s: %zu bytes at %p are not cached (%s): %s", label_.c_str(),
+		    range.length(), range.addr(), bypasses[reason].name,
+		    bypasses[reason].explanation);
 }
 
 vext_mr_cache_stats Statistics::counts() const
@@ -72,13 +78,13 @@ void Statistics::log_start(const char *monitor, uint64_t max_bytes, uint64_t max
 {
 	ibv_ext_log(IBV_EXT_LOG_INFO,
 		    "cache %s: monitor %s, at most %" PRIu64 " bytes in %" PRIu64 " regions",
-		    label_, monitor, max_bytes, max_regions);
+		    label_.c_str(), monitor, max_bytes, max_regions);
 }
 
 void Statistics::log_unpublished(int error) const
 {
 	std::array<char, 128> buffer{};
-	ibv_ext_log(IBV_EXT_LOG_INFO, "cache %s: vext stat will not see it: %s", label_,
+	ibv_ext_log(IBV_EXT_LOG_INFO, "cache %s: vext stat will not see it: %s", label_.c_str(),
 		    strerror_r(error, buffer.data(), buffer.size()));
 }
 
@@ -88,16 +94,17 @@ void Statistics::log_summary() const
 	ibv_ext_log(IBV_EXT_LOG_INFO,
 		    "cache %s: closed after %" PRIu64 " hits, %" PRIu64 " misses, %" PRIu64
 		    " bypasses, %" PRIu64 " invalidations, %" PRIu64 " evictions",
-		    label_, stats.hits, stats.misses, stats.bypasses, stats.invalidations,
+		    label_.c_str(), stats.hits, stats.misses, stats.bypasses, stats.invalidations,
 		    stats.evictions);
 	for (size_t i = 0; i < bypasses.size(); i++)
 		if (stats.bypasses_by_reason[i])
-			ibv_ext_log(IBV_EXT_LOG_INFO, "cache %s: bypassed, %s: %" PRIu64, label_,
-				    bypasses[i].name, stats.bypasses_by_reason[i]);
+			ibv_ext_log(IBV_EXT_LOG_INFO, "cache %s: bypassed, %s: %" PRIu64,
+				    label_.c_str(), bypasses[i].name, stats.bypasses_by_reason[i]);
 	for (size_t i = 0; i < invalidations.size(); i++)
 		if (stats.invalidations_by_reason[i])
-			ibv_ext_log(IBV_EXT_LOG_INFO, "cache %s: invalidated, %s: %" PRIu64, label_,
-				    invalidations[i], stats.invalidations_by_reason[i]);
+			ibv_ext_log(IBV_EXT_LOG_INFO, "cache %s: invalidated, %s: %" PRIu64,
+				    label_.c_str(), invalidations[i],
+				    stats.invalidations_by_reason[i]);
 }
 
 } // namespace vext::cache

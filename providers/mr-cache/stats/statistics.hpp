@@ -4,18 +4,17 @@
 
 #include <array>
 #include <atomic>
+#include <string>
 
-#include <infiniband/vext_mr_cache.h>
-
+#include "source/source.hpp"
 #include "store/shard.hpp"
-#include "util/range.hpp"
 
 namespace vext::cache {
 
 class Statistics {
 public:
-	// The label names the cache in the log, and must outlive this.
-	explicit Statistics(const char *label) : label_(label) {}
+	// The name may be null.
+	explicit Statistics(const char *name) : label_(name ? name : "(unnamed)") {}
 
 	// Returns a number that rises with this shard's count. The first thread to count in a shard
 	// has a counter there to itself, and needs no atomic instruction: that is a sixth of a hit.
@@ -28,14 +27,13 @@ public:
 		shard.owners_count.store(count, std::memory_order_relaxed);
 		return count;
 	}
-	void count_miss() { add(misses_, 1); }
 	void count_eviction() { add(evictions_, 1); }
 	void count_invalidations(vext_mr_invalidation_reason reason, uint64_t count)
 	{
 		add(invalidations_[reason], count);
 	}
-	// It logs too, so call it under no lock.
-	void count_bypass(vext_mr_bypass_reason reason, Range range);
+	// A miss, or else a bypass. It logs too, so call it under no lock.
+	void count_miss(Refusal bypassed, Range range);
 
 	// The members that are counted here. The others are zero.
 	vext_mr_cache_stats counts() const;
@@ -71,7 +69,7 @@ private:
 	std::array<Shard, shard_count> hits_;
 	Counter misses_{0}, evictions_{0};
 	std::array<Counter, VEXT_MR_MAX_REASONS> bypasses_{}, invalidations_{};
-	const char *const label_;
+	const std::string label_; // names the cache in the log
 };
 
 const char *bypass_name(vext_mr_bypass_reason reason);

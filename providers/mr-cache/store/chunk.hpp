@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Where a registration's parts lie in memory. They are kept apart by who touches them: hits only
+// Where a region's parts lie in memory. They are kept apart by who touches them: hits only
 // read handles, each CPU writes its own shard's words, and only the slow paths need the rest.
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace vext::cache {
 
-// Counts one shard's holds of one registration. See holds.hpp.
+// Counts one shard's holds of one region. See holds.hpp.
 using Word = std::atomic<uint64_t>;
 
 // Starts as zeroed memory. A shard's words fill a page, so one that no CPU uses takes no memory.
@@ -18,24 +18,21 @@ struct alignas(32768) Chunk {
 	static constexpr size_t size = 512;
 
 	// Prepares an element for its first use.
-	Registration &construct(size_t index)
-	{
-		return *new (&registrations[index]) Registration(handles[index]);
-	}
+	Region &construct(size_t index) { return *new (&regions[index]) Region(handles[index]); }
 
 	static Word &word_of(const Handle &handle, size_t shard)
 	{
 		return of(handle).words[shard * size + index_of(handle)];
 	}
 
-	static Registration &registration_of(const Handle &handle)
+	static Region &region_of(const Handle &handle)
 	{
-		return of(handle).registrations[index_of(handle)];
+		return of(handle).regions[index_of(handle)];
 	}
 
 	std::array<Handle, size> handles;
 	std::array<Word, shard_count * size> words;
-	std::array<Registration, size> registrations;
+	std::array<Region, size> regions;
 
 private:
 	static Chunk &of(const Handle &handle)

@@ -32,7 +32,7 @@ void HintTable::publish()
 
 void HintTable::add(uint64_t hash, const Handle &handle)
 {
-	// Registrations that overlap heavily share a hash. They must not push out everything else.
+	// Regions that overlap heavily share a hash. They must not push out everything else.
 	constexpr size_t max_alike = 4;
 
 	wanted_++;

@@ -4,7 +4,7 @@
 namespace vext::cache {
 namespace {
 
-// Within one page, every request starts in the page that the registration starts in.
+// Within one page, every request starts in the page that the region starts in.
 bool needs_granules(Range range)
 {
 	return range.pages().length() > page_size();
@@ -26,10 +26,10 @@ template <typename Visit> void Index::each_hash(Range range, uint32_t kind, Visi
 
 template <typename Visit> void Index::each_hash(const Handle &handle, Visit &&visit) const
 {
-	const uint32_t pd = handle.peek_pd() & ~Handle::pools_own;
+	const uint32_t pd = handle.peek_tag() & Handle::max_pd;
 	const uint32_t kind = kind_of(handle.mr.access, pd), local = kind_of(0, pd);
 	each_hash(handle.peek_range(), kind, visit);
-	if (handle.peek_pd() & Handle::pools_own && kind != local)
+	if (handle.peek_tag() & Handle::serves_local && kind != local)
 		each_hash(handle.peek_range(), local, visit);
 }
 
@@ -49,23 +49,27 @@ void Index::count_level(const vext_mr &mr, int change)
 	count += change;
 }
 
-void Index::insert(const Handle &handle, std::initializer_list<const Queue *> all)
+void Index::insert(Handle &handle, const IntervalTree &all)
 {
+	only_ = count_++ ? nullptr : &handle;
 	count_level(handle.mr, 1);
 	add_hints(handle);
-	if (hints_.crowded() && hints_.begin_larger()) {
-		for (const Queue *queue : all)
-			for (const Registration &each : *queue)
-				if (!(each.handle.peek_pd() & Handle::of_dmabuf))
-					add_hints(each.handle);
-		hints_.publish();
-	}
+	if (!hints_.crowded() || !hints_.begin_larger())
+		return;
+	all.find_overlapping(all_addresses, [this](const IntervalNode &node) {
+		if (const auto &region = static_cast<const Region &>(node); region.is_cached())
+			add_hints(region.handle);
+		return false;
+	});
+	hints_.publish();
 }
 
 void Index::erase(const Handle &handle)
 {
 	each_hash(handle, [&](uint64_t hash) { hints_.remove(hash, handle); });
 	count_level(handle.mr, -1);
+	only_ = nullptr;
+	count_--;
 }
 
 } // namespace vext::cache

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Guesses, without a lock, which registrations may serve a request, among ones that overlap freely.
+// Guesses, without a lock, which regions may serve a request, among ones that overlap freely.
 //
-// A cached registration has a hint in a hash table
+// A cached region has a hint in a hash table
 //   - for the page that it starts in, as most requests start where an earlier one did;
 //   - for its exact bytes, if it has remote rights;
 //   - for each of the few granules that it touches, for requests that start inside it. A granule is
-//     an aligned block of addresses. They come in several sizes, or levels, and a registration uses
+//     an aligned block of addresses. They come in several sizes, or levels, and a region uses
 //     the level that suits its length.
 // A guess may be wrong, so the caller checks the handle. When a hint has not fitted into the table,
 // search() says so, and the store then looks in its tree of regions.
@@ -20,7 +20,12 @@ class Index {
 public:
 	// These need no lock.
 
-	// The likeliest registration, or null.
+	bool is_empty() const { return !count_.load(std::memory_order_relaxed); }
+	// A guess that needs no hash: the only region, or null. With one region UCX is at its
+	// fastest too; see the benchmark's slices of a pool.
+	Handle *only() const { return only_.load(std::memory_order_acquire); }
+
+	// The likeliest region, or null.
 	[[gnu::always_inline]] Handle *first_guess(const Request &request) const
 	{
 		const uint64_t hash = first_hash(request);
@@ -45,7 +50,7 @@ public:
 		return best;
 	}
 
-	// Offers take() the handle of every registration that may fit, until it accepts one. False
+	// Offers take() the handle of every region that may fit, until it accepts one. False
 	// if it took none, and some may not have been offered.
 	template <typename Take> bool search(const Request &request, Take &&take) const
 	{
@@ -65,9 +70,9 @@ public:
 
 	// These need the store's lock.
 
-	// all has every registration of the index, this one included, in case the hints need more
+	// all has every cached region of the index, this one included, in case the hints need more
 	// room.
-	void insert(const Handle &handle, std::initializer_list<const Queue *> all);
+	void insert(Handle &handle, const IntervalTree &all);
 	void erase(const Handle &handle);
 
 private:
@@ -76,14 +81,14 @@ private:
 	static constexpr uint64_t spread = 0xe21c3963c7e93b67;
 
 	// A level is the one bit that is half its granule, 4 KiB * 8^n. It has the lengths above
-	// that, up to 8 times that, so a registration touches at most five granules.
+	// that, up to 8 times that, so a region touches at most five granules.
 	static uint64_t level_of(uint64_t length)
 	{
 		constexpr uint64_t all_levels = 0x9249249249249000;
 		return uint64_t{7} << (std::bit_width((length - 1) | 4096) - 3) & all_levels;
 	}
 
-	// All but the range that a registration is filed under. No right has a bit from 5 to 19.
+	// All but the range that a region is filed under. No right has a bit from 5 to 19.
 	static uint32_t kind_of(uint32_t access, uint32_t pd)
 	{
 		return widest_access(access) ^ pd << 5;
@@ -120,7 +125,7 @@ private:
 	{
 		const uint32_t kind = kind_of(request.access, request.pd);
 		uint64_t levels = request.exact() ? 0 : levels_.load(std::memory_order_relaxed);
-		// A registration is no shorter than a request that it covers.
+		// A region is no shorter than a request that it covers.
 		for (levels &= -level_of(request.length); levels; levels &= levels - 1)
 			if (visit(granule_hash(request.addr, levels ^ (levels - 1), kind)))
 				return true;
@@ -134,8 +139,10 @@ private:
 
 	const uintptr_t page_mask_ = -page_size();
 	std::atomic<uint64_t> levels_{0}; // those that are in use
+	std::atomic<uint64_t> count_{0};
+	std::atomic<Handle *> only_{nullptr};
 	HintTable hints_;
-	std::array<int64_t, 64> at_level_{}; // registrations, by the level's bit
+	std::array<int64_t, 64> at_level_{}; // regions, by the level's bit
 };
 
 } // namespace vext::cache

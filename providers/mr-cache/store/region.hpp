@@ -1,175 +1,135 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// What the store keeps: regions, their registrations, and the handle of each registration.
+// What the store keeps: regions, and the handle of each.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
-#include <optional>
 
 #include <boost/intrusive/list.hpp>
 
-#include <infiniband/vext_mr_cache.h>
-
+#include "source/source.hpp"
 #include "util/interval_tree.hpp"
 
 namespace vext::cache {
 
-// These three are only ever pointed to here.
-class Exported;
-class Source;
 struct Pd;
 
-struct Region;
-
-// The part of a registration that callers see and that a hit reads: one cache line, which hits do
-// not write. It stays mapped until the cache closes, so following an outdated hint to it is
-// harmless.
+// The part of a region that callers see and that a hit reads: one cache line, which hits do not
+// write. It stays mapped until the cache closes, so following an outdated hint to it is harmless.
 struct alignas(64) Handle {
 	// First, as callers get its address. It changes only while nobody holds it.
 	vext_mr mr;
-	// The region's source for as long as the registration is cached, and otherwise 0. It is
-	// combined with this handle's address, so that a copy of the handle does not pass for it.
-	std::atomic<uintptr_t> source;
+	// 0 unless it is cached. Then it has the Check in its lowest bits, and above them what
+	// Store::has_cached() knows it by.
+	std::atomic<uintptr_t> stamp;
 	// A bit for each shard that may be counting its holds. See holds.hpp.
 	std::atomic<uint32_t> shards;
-	// The index of its PD, and the flags below. It changes only while nobody holds it.
-	std::atomic<uint32_t> pd;
+	// What tag_of() gives, and perhaps the flag below. It changes only while nobody holds it.
+	std::atomic<uint32_t> tag;
 
-	// It has the rights that its pool was added with, and so serves local requests too.
-	static constexpr uint32_t pools_own = 1U << 31;
-	// Its range is not one of addresses, so no hint that leads here may serve a get.
-	static constexpr uint32_t of_dmabuf = 1U << 30;
-
-	// Pairs with the release below. A 0 that Store::retire() has stored is seen
-	// because of the acquire in HostSource::has_changes().
-	Source *cached_by() const
+	static constexpr uint32_t max_pd = (1U << 29) - 1;
+	static constexpr uint32_t tag_of(uint32_t pd, KeySpace space)
 	{
-		const uintptr_t word = source.load(std::memory_order_acquire);
-		return word ? reinterpret_cast<Source *>(word ^ address()) : nullptr;
+		return pd | static_cast<uint32_t>(space) << 29;
 	}
-	void set_cached_by(const Source &its)
-	{
-		source.store(reinterpret_cast<uintptr_t>(&its) ^ address(),
-			     std::memory_order_release);
-	}
-	uintptr_t address() const { return reinterpret_cast<uintptr_t>(this); }
+	// It serves local requests whatever its other rights are, as a pool's own MR does.
+	static constexpr uint32_t serves_local = 1U << 31;
+	static constexpr uintptr_t check_bits = 3;
 
-	// For a thread that does not hold it. What it reads may be torn or another registration's.
+	// Check::not_cached unless it is. This pairs with the release in Store::finish(). A 0 that
+	// Store::retire() has stored is seen because of the acquire in Reports::any().
+	Check check() const { return Check(stamp.load(std::memory_order_acquire) & check_bits); }
+
+	// For a thread that does not hold it. What it reads may be torn or another region's.
 	Range peek_range() const
 	{
 		return Range::of(__atomic_load_n(&mr.addr, __ATOMIC_RELAXED),
 				 __atomic_load_n(&mr.length, __ATOMIC_RELAXED));
 	}
 	uint32_t peek_access() const { return __atomic_load_n(&mr.access, __ATOMIC_RELAXED); }
-	uint32_t peek_pd() const { return pd.load(std::memory_order_relaxed); }
+	uint32_t peek_tag() const { return tag.load(std::memory_order_relaxed); }
 };
 
 using ListHook = boost::intrusive::list_member_hook<
 	boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
-// One MR of a region. Guarded by the store's lock.
-struct Registration {
-	explicit Registration(Handle &its_handle) : handle(its_handle) {}
+// One MR, and its watch. Its range is its key. Guarded by the store's lock.
+struct Region : IntervalNode {
+	// docs/architecture.md has the ways between them.
+	enum class State : uint8_t {
+		pending,   // its miss is watching and pinning
+		cached,	   // a get can find it
+		retired,   // no get can find it, but a miss or a caller has it
+		dead,	   // nobody has it, and it waits to be released
+		releasing, // a thread is ending its watch and its MR
+		stuck,	   // its MR has failed to deregister
+		free
+	};
 
-	// Whether a get can find it.
-	bool is_cached() const { return in_region.is_linked(); }
-	size_t bytes() const { return handle.peek_range().pages().length(); }
+	explicit Region(Handle &its_handle) : handle(its_handle) {}
+
+	bool is_cached() const { return state == State::cached; }
+	// Of its MR, if it has one.
+	size_t bytes() const { return has_mr ? handle.peek_range().pages().length() : 0; }
 	void count_hits(uint64_t more)
 	{
 		hits = static_cast<uint16_t>(std::min<uint64_t>(hits + more, UINT16_MAX));
 	}
 
+	State state = State::free;
+	Terms terms;
+	bool has_mr = false;
+	bool was_cached = false; // so that it counts as dead until it is released
 	Handle &handle;
-	Region *region = nullptr; // its holders read this without the lock
 	const Pd *pd = nullptr;
-	ListHook in_region;
-	ListHook in_queue; // one of the store's
+	const void *source = nullptr; // only ever compared
+	std::shared_ptr<Watch> watch; // its holders read this without the lock
+	std::shared_ptr<const Export> exported;
+	ListHook in_queue, in_polled; // see Store
+
 	// The holds that no shard counts. It is read without the lock too.
 	std::atomic<uint64_t> central_holds{0};
 	bool ends_at_put = false;      // it is cached only while it is held
 	bool exclusive = false;	       // it is held, exclusively
 	bool used_exclusively = false; // since the last holds::take_use()
-	bool was_cached = false;       // so that it counts as dead until it is released
 	uint16_t hits = 0;	       // those that no shard counts
 
 	// Policy's own.
-	uint32_t pin_ns = 0,
-		 miss_ns = 0; // what registering took, and what the rest of the miss did
-	bool budgeted = false;
-	bool referenced = false;
+	bool budgeted = false, referenced = false;
 	uint8_t idle_sweeps = 0;
+	uint32_t pin_ns = 0;  // what registering took
+	uint32_t miss_ns = 0; // what the rest of the miss took
+	int error = 0;	      // why it is stuck
+	uint64_t turn = 0;    // rises in the order in which regions change their state
+	pthread_t releaser{};
 };
 
-template <ListHook Registration::*hook>
-using RegistrationList =
-	boost::intrusive::list<Registration,
-			       boost::intrusive::member_hook<Registration, ListHook, hook>,
+template <ListHook Region::*hook>
+using RegionList =
+	boost::intrusive::list<Region, boost::intrusive::member_hook<Region, ListHook, hook>,
 			       boost::intrusive::constant_time_size<false>>;
-using Queue = RegistrationList<&Registration::in_queue>;
+using Queue = RegionList<&Region::in_queue>;
 
-// What a region is to the store: how it is found, and which queue its registrations are in.
-enum class Memory : uint8_t {
-	host,
-	pool,	// a pool, or a piece of one
-	device, // found by address, as host memory is
-	dmabuf	// found by its inode, which stands in for the region's range
-};
-
-constexpr bool is_on_device(Memory memory)
-{
-	return memory == Memory::device || memory == Memory::dmabuf;
-}
-
-// A range of addresses, whose pages are under one watch. Guarded by the store's lock.
-struct Region : IntervalNode {
-	// A state only ever moves down this list, and only in Store::advance().
-	enum class State : uint8_t {
-		pending, // its first miss is watching and pinning
-		valid,	 // no change has been reported since the watch began
-		invalid	 // for good: it only waits for its registrations to be released
-	};
-
-	Region(Source &its_source, Memory its_memory) : memory(its_memory), source(its_source) {}
-
-	size_t bytes() const { return range().pages().length(); }
-	size_t host_bytes() const { return is_on_device(memory) ? 0 : bytes(); }
-	bool in_pool() const { return memory == Memory::pool; }
-
-	State state = State::pending;
-	const Memory memory;
-	uint32_t references = 0; // registrations that point here, cached or not
-	Source &source;
-	void *watch = nullptr;				   // the source's
-	Exported *exported = nullptr;			   // freed with the watch
-	RegistrationList<&Registration::in_region> cached; // those held exclusively come last
-};
-
-// What an MR belongs to. A copy stays good after its registration has gone.
-struct Owner {
-	static Owner of(const Registration &registration)
-	{
-		const Region &region = *registration.region;
-		return {registration.pd, region.memory == Memory::dmabuf ? Range() : region.range(),
-			region.in_pool(), &region.source};
-	}
-
-	const Pd *pd;
-	Range range; // empty if it has no addresses
-	bool in_pool;
-	const Source *source;
-};
-
-// The MRs of a PD, of the pools in a range, or of a source. By default, all.
+// Some regions. By default, all.
 struct Selection {
-	bool has(const Owner &owner) const
+	// Those at these addresses, in pools or not.
+	static Selection at(Range range) { return {.range = range, .last_space = KeySpace::pools}; }
+	static Selection in(KeySpace space, Range range = all_addresses)
 	{
-		return (!pd || owner.pd == pd) && (!source || owner.source == source) &&
-		       (!pool || (owner.in_pool && pool->contains(owner.range)));
+		return {.range = range, .first_space = space, .last_space = space};
 	}
-	bool has(const Registration &registration) const { return has(Owner::of(registration)); }
+
+	bool has(const Region &region) const
+	{
+		return (!pd || region.pd == pd) && (!source || region.source == source) &&
+		       region.terms.space >= first_space && region.terms.space <= last_space &&
+		       region.range().overlaps(range);
+	}
 
 	const Pd *pd = nullptr;
-	std::optional<Range> pool{};
 	const Source *source = nullptr;
+	Range range = all_addresses;
+	KeySpace first_space = KeySpace::addresses, last_space = KeySpace::files;
 };
 
 } // namespace vext::cache

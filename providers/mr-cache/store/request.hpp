@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// What a get asks for, and which registrations may serve it.
+// What a get asks for, and which regions may serve it.
 #pragma once
 
-#include <infiniband/vext_mr_cache.h>
-
-#include "util/range.hpp"
+#include "region.hpp"
 
 namespace vext::cache {
 
@@ -21,40 +19,49 @@ constexpr uint32_t widest_access(uint32_t access)
 	return access & remote_rights ? access : access | IBV_ACCESS_LOCAL_WRITE;
 }
 
-// Holds the caller's arguments unchecked: a bad range fits no registration.
+// Holds the caller's arguments unchecked: a bad range fits no region.
 struct Request {
 	uintptr_t addr;
 	size_t length;
 	uint32_t access;
 	uint32_t flags;
 	uint32_t pd = 0;
-	bool ends_at_put = false; // it takes only a registration that ends at its last put
+	KeySpace space = KeySpace::addresses;
+	bool ends_at_put = false; // it takes only a region that ends at its last put
 
 	Range range() const { return {addr, addr + length}; }
 	bool cacheable() const { return !(access & ~cacheable_access); }
+	bool is_remote() const { return access & remote_rights; }
 	bool exclusive() const { return flags & VEXT_MR_EXCLUSIVE; }
 
 	// Whether the key must cover these bytes and no others.
-	bool exact() const { return (access & remote_rights) && !(flags & VEXT_MR_COVER); }
+	bool exact() const { return is_remote() && !(flags & VEXT_MR_COVER); }
 
 	// Whether a pool that covers it is to serve it.
 	bool suits_pool() const
 	{
-		return cacheable() && !exact() && !(flags & (VEXT_MR_EXCLUSIVE | VEXT_MR_TIGHT));
+		return space == KeySpace::addresses && cacheable() && !exact() &&
+		       !(flags & (VEXT_MR_EXCLUSIVE | VEXT_MR_TIGHT));
 	}
 
-	// A pool's own MR serves local requests whatever its other rights are.
-	bool takes_pools_own(uint32_t given) const
-	{
-		return !(access & remote_rights) && !(access & IBV_ACCESS_LOCAL_WRITE & ~given);
-	}
-
-	// What a pool's registrations are looked up by: relaxed ordering is the pool's to choose.
+	// The same, to be looked up among the pools. Relaxed ordering is the pool's to choose.
 	Request for_pool() const
 	{
-		return {addr, length,
-			access & remote_rights ? access : access & IBV_ACCESS_LOCAL_WRITE, flags,
-			pd};
+		const uint32_t rights = is_remote() ? access : access & IBV_ACCESS_LOCAL_WRITE;
+		return {addr, length, rights, flags, pd, KeySpace::pools};
+	}
+
+	// Whether that handle serves it. See Handle for what a caller without a hold may see.
+	[[gnu::always_inline]] bool accepts(const Handle &handle) const
+	{
+		const uint32_t wanted = Handle::tag_of(pd, space);
+		const uint32_t tag = handle.peek_tag(), given = handle.peek_access();
+		if (space != KeySpace::pools)
+			return tag == wanted && allows(given) && fits(handle.peek_range());
+		return (is_remote()
+				? (tag & ~Handle::serves_local) == wanted && given == access
+				: tag == (wanted | Handle::serves_local) && !(access & ~given)) &&
+		       fits(handle.peek_range());
 	}
 
 	bool allows(uint32_t given) const

@@ -1,383 +1,243 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "store.hpp"
 
 namespace vext::cache {
 namespace {
 
-using State = Region::State;
-
-void move_to(Queue &queue, Registration &registration)
+// The words of an exclusive region, and of one that ends at its put, stay closed. That brings every
+// get and put of it to the lock.
+void take_hold(Region &region, const Request &request, bool is_use)
 {
-	registration.in_queue.unlink();
-	queue.push_back(registration);
+	if (!request.exclusive() && !request.ends_at_put)
+		return holds::take(region, is_use);
+	region.central_holds++;
+	region.exclusive = request.exclusive();
+	region.used_exclusively = region.exclusive && is_use;
+	region.count_hits(is_use);
 }
 
-// The members that threads peek at without a hold are stored atomically.
-void fill(vext_mr &to, const vext_mr &from)
+// False if this hold and an existing one would exclude each other, or if the key would not end when
+// the request wants it to.
+bool is_free_for(Region &region, const Request &request)
 {
-	to.size = from.size;
-	to.lkey = from.lkey;
-	to.rkey = from.rkey;
-	to.mr = from.mr;
-	to.context = from.context;
-	__atomic_store_n(&to.access, from.access, __ATOMIC_RELAXED);
-	__atomic_store_n(&to.addr, from.addr, __ATOMIC_RELAXED);
-	__atomic_store_n(&to.length, from.length, __ATOMIC_RELAXED);
-}
-
-// Its words are closed and stay so, which brings every other get, and the put, to the lock.
-void hold_exclusively(Registration &registration)
-{
-	registration.exclusive = true;
-	registration.central_holds = 1;
-	registration.in_region.unlink();
-	registration.region->cached.push_back(registration);
-}
-
-// Its words stay closed too, so that the last put comes to the lock.
-void hold_until_put(Registration &registration)
-{
-	registration.central_holds++;
-}
-
-// Takes a hold, unless that and an existing one would exclude each other, or the key would not end
-// when the request wants it to.
-bool hold_if_free(Registration &registration, const Request &request)
-{
-	if (registration.exclusive || registration.ends_at_put != request.ends_at_put)
-		return false;
-	if (!request.exclusive() && !request.ends_at_put) {
-		holds::take(registration, true);
-		return true;
-	}
-	if (!request.exclusive()) {
-		hold_until_put(registration);
-	} else if (holds::seems_held(registration) || holds::gather(registration)) {
-		return false;
-	} else {
-		hold_exclusively(registration);
-		registration.used_exclusively = true;
-	}
-	registration.count_hits(1);
-	return true;
+	return !region.exclusive && region.ends_at_put == request.ends_at_put &&
+	       !(request.exclusive() && (holds::seems_held(region) || holds::gather(region)));
 }
 
 } // namespace
 
-// The state machine. Everything that a state means for the rest of the store follows here.
-void Store::advance(Region &region, State next)
+void Store::move(Region &region, State state)
 {
-	if (next <= region.state)
-		return;
-	region.state = next;
-	if (next != State::invalid)
-		return;
-	tree_of(region).erase(region);
-	while (!region.cached.empty())
-		retire(region.cached.front());
+	region.state = state;
+	region.in_queue.unlink();
+	if (state == State::cached)
+		shelf(region.terms.account).queue.push_back(region);
+	else if (state == State::free)
+		queue(state).push_front(region); // its memory is warm
+	else
+		queue(state).push_back(region);
 }
 
-Handle *Store::handle_of(const vext_mr *mr) const
+// The lock is dropped after each chunk, so that no miss waits for all of them.
+std::array<uint64_t, accounts> Store::idle_bytes()
+{
+	std::array<uint64_t, accounts> bytes{};
+	for (size_t number = 0; number < chunks_.size(); number++) {
+		const auto guard = lock();
+		for (const Handle &handle : chunks_[number].handles)
+			if (const Region &region = Chunk::region_of(handle);
+			    handle.stamp && !holds::seems_held(region))
+				bytes[static_cast<size_t>(region.terms.account)] += region.bytes();
+	}
+	return bytes;
+}
+
+Handle *Store::hold(const Request &request, const Source *source)
+{
+	Handle *found = nullptr;
+	const auto take = [&](Handle &handle) {
+		Region &region = Chunk::region_of(handle);
+		if (region.is_cached() && request.accepts(handle) && is_free_for(region, request) &&
+		    (!source || source->recognises(region.watch.get()))) {
+			take_hold(region, request, true);
+			found = &handle;
+		}
+		return found;
+	};
+	if (const Index *index = index_of(request.space); index && index->search(request, take))
+		return found;
+
+	// Some hints did not fit, as when one buffer has many regions.
+	const auto accept = [&](IntervalNode &node) {
+		return take(static_cast<Region &>(node).handle);
+	};
+	const Range key = source ? source->key_of(request.range()) : request.range();
+	if (const IntervalTree &tree = trees_[size_t(request.space)]; request.exact())
+		tree.find_equal(key, accept);
+	else
+		tree.find_containing(key, accept);
+	return found;
+}
+
+Region *Store::drop(const vext_mr *mr)
 {
 	Chunk *chunk = chunks_.find(mr);
 	const size_t offset = reinterpret_cast<uintptr_t>(mr) - reinterpret_cast<uintptr_t>(chunk);
-	if (!chunk || offset >= sizeof(chunk->handles) || offset % sizeof(Handle))
+	if (!chunk || offset >= sizeof(chunk->handles) || offset % sizeof(Handle) || !mr->size)
 		return nullptr;
-	Handle &handle = chunk->handles[offset / sizeof(Handle)];
-	return handle.mr.size ? &handle : nullptr;
-}
-
-uint64_t Store::idle_bytes(const Source &except) const
-{
-	uint64_t bytes = 0;
-	for (size_t number = 0; number < chunks_.size(); number++) {
-		const Chunk &chunk = chunks_[number];
-		for (size_t i = 0; i < Chunk::size; i++)
-			if (const Source *source = chunk.handles[i].cached_by();
-			    source && source != &except &&
-			    !holds::seems_held(chunk.registrations[i]))
-				bytes += chunk.registrations[i].bytes();
-	}
-	return bytes;
-}
-
-Store::DeviceBytes Store::device_bytes() const
-{
-	DeviceBytes bytes;
-	for (const Registration &each : on_device_) {
-		bytes.all += each.bytes();
-		bytes.idle += holds::seems_held(each) ? 0 : each.bytes();
-	}
-	return bytes;
-}
-
-Handle *Store::hold(const Request &request)
-{
-	return hold_in(index_, request);
-}
-
-Handle *Store::hold_pooled(const Request &request)
-{
-	return has_pools() && request.suits_pool() ? hold_in(pool_index_, request.for_pool())
-						   : nullptr;
-}
-
-Handle *Store::hold_in(const Index &index, const Request &request)
-{
-	const bool pooled = &index == &pool_index_;
-	Handle *found = nullptr;
-	const auto take = [&](Handle &handle) {
-		if ((pooled ? serves_pooled(handle, request) : serves(handle, request)) &&
-		    hold_if_free(Chunk::registration_of(handle), request))
-			found = &handle;
-		return found;
-	};
-	if (index.search(request, take))
-		return found;
-
-	// Some hints did not fit, as when one buffer has many registrations.
-	const auto accept = [&](IntervalNode &node) {
-		auto &region = static_cast<Region &>(node);
-		for (Registration &each : region.cached)
-			if (region.in_pool() != pooled || each.exclusive || take(each.handle))
-				break;
-		return found;
-	};
-	if (request.exact())
-		tree_.find_equal(request.range(), accept);
-	else
-		tree_.find_containing(request.range(), accept);
-	return found;
-}
-
-Handle *Store::hold_dmabuf(uint64_t inode, const Request &request,
-			   const std::function<bool(void *)> &accept)
-{
-	Request flagged = request;
-	flagged.pd |= Handle::of_dmabuf;
-	Handle *found = nullptr;
-	dmabufs_.find_equal(key_of_dmabuf(inode), [&](IntervalNode &node) {
-		auto &region = static_cast<Region &>(node);
-		if (region.cached.empty())
-			return found;
-		// It has only the one.
-		Registration &only = region.cached.front();
-		if (serves(only.handle, flagged) && accept(region.watch) &&
-		    hold_if_free(only, request))
-			found = &only.handle;
-		return found;
-	});
-	return found;
-}
-
-Registration *Store::drop(Handle &handle)
-{
-	Registration &registration = Chunk::registration_of(handle);
-	if (!holds::drop(registration))
+	Region &region = chunk->regions[offset / sizeof(Handle)];
+	if (!holds::drop(region))
 		return nullptr;
-	if (std::exchange(registration.exclusive, false) && registration.is_cached()) {
-		registration.in_region.unlink();
-		registration.region->cached.push_front(registration);
-	}
-	return &registration;
-}
-
-template <typename Visit> void Store::each_cached(const Selection &which, Visit &&visit)
-{
-	const auto offer = [&](Registration &each) {
-		if (which.has(each))
-			visit(each);
-	};
-	if (which.pool)
-		return each_cached_in(*which.pool, offer);
-	for (Queue *queue : {&cached_, &on_device_, &pooled_})
-		for (auto next = queue->begin(); next != queue->end();)
-			offer(*next++);
+	region.exclusive = false;
+	return &region;
 }
 
 bool Store::has_holders(const Selection &which)
 {
-	bool held = std::any_of(uncached_.begin(), uncached_.end(),
-				[&](const Registration &each) { return which.has(each); });
-	each_cached(which, [&](Registration &each) {
-		held = held || holds::seems_held(each) || holds::gather(each);
+	bool held = std::any_of(queue(State::retired).begin(), queue(State::retired).end(),
+				[&](const Region &each) { return which.has(each); });
+	each(which, [&](Region &region) {
+		held = held || !region.is_cached() || holds::seems_held(region) ||
+		       holds::gather(region);
 	});
 	return held;
-}
-
-// It stays in the free queue.
-Registration &Store::any_free()
-{
-	if (free_.empty()) {
-		const size_t index = constructed_ % Chunk::size;
-		Chunk &chunk = index ? chunks_[constructed_ / Chunk::size] : chunks_.append();
-		free_.push_front(chunk.construct(index));
-		constructed_++;
-	}
-	return free_.front();
 }
 
 bool Store::has_other_bytes_around(Range range) const
 {
 	const Range pages = range.pages();
-	return tree_.find_overlapping(
+	return trees_[size_t(KeySpace::addresses)].find_overlapping(
 		{pages.start, pages.start + page_size()}, [&](const IntervalNode &node) {
-			return !static_cast<const Region &>(node).in_pool() &&
-			       node.range() != range && node.range().pages().contains(pages);
+			return node.range() != range && node.range().pages().contains(pages);
 		});
 }
 
-// While all misses are alike, a region of this range would have made a hit. That spares a walk down
-// the tree, which is a third of a miss among 100,000 regions.
-Region *Store::region_to_join(const Plan &plan, Range range, const Source &source)
+const Region *Store::twin_of(const Region &region) const
 {
-	const Request &request = plan.request;
-	const std::array kind{request.pd, request.access, request.flags};
-	kinds_differ_ = kinds_differ_ || request.exclusive() || kind != last_kind_.value_or(kind);
-	last_kind_ = kind;
-	if (!kinds_differ_ || plan.memory == Memory::dmabuf)
-		return nullptr;
-	return static_cast<Region *>(tree_.find_equal(range, [&](const IntervalNode &node) {
-		const auto &each = static_cast<const Region &>(node);
-		return each.state == State::valid && &each.source == &source;
-	}));
+	const Region *newest = nullptr;
+	trees_[size_t(region.terms.space)].find_equal(
+		region.range(), [&](const IntervalNode &node) {
+			const auto &other = static_cast<const Region &>(node);
+			if (other.is_cached() && other.terms.account == region.terms.account &&
+			    (!newest || other.turn > newest->turn))
+				newest = &other;
+			return false;
+		});
+	return newest;
 }
 
-Registration &Store::begin(const Plan &plan, Range range, Source &source)
+Region &Store::begin(Range key, Terms terms, const Pd *pd, const void *source)
 {
-	Registration &registration = any_free();
-	Region *region = region_to_join(plan, range, source);
-	if (!region) {
-		region = &regions_.make(source, plan.memory);
-		region->set_range(range);
-		tree_of(*region).insert(*region);
+	if (queue(State::free).empty()) {
+		const size_t index = constructed_ % Chunk::size;
+		Chunk &chunk = index ? chunks_[constructed_ / Chunk::size] : chunks_.append();
+		move(chunk.construct(index), State::free);
+		constructed_++;
 	}
-	add_reference(*region);
-	registration.region = region;
-	registration.pd = plan.pd;
-	move_to(uncached_, registration);
-	return registration;
+	Region &region = queue(State::free).front();
+	region.set_range(key);
+	region.terms = terms;
+	region.pd = pd;
+	region.source = source;
+	region.has_mr = region.referenced = false;
+	region.hits = region.idle_sweeps = 0;
+	move(region, State::pending);
+	tree_of(region).insert(region);
+	return region;
 }
 
-void Store::finish(Registration &registration, const Plan &plan, const vext_mr &mr, bool wanted)
+// The members that threads peek at without a hold are stored atomically.
+void Store::give_mr(Region &region, const vext_mr &mr)
 {
-	Region &region = *registration.region;
-	fill(registration.handle.mr, mr);
-	registration.handle.pd.store(
-		plan.request.pd | (plan.pools_own ? Handle::pools_own : 0) |
-			(plan.memory == Memory::dmabuf ? Handle::of_dmabuf : 0),
-		std::memory_order_relaxed);
-	if (region.state == State::pending)
-		advance(region, wanted ? State::valid : State::invalid);
-	if (!wanted || region.state != State::valid) {
-		registration.central_holds = 1;
+	vext_mr &to = region.handle.mr;
+	to.size = mr.size;
+	to.lkey = mr.lkey;
+	to.rkey = mr.rkey;
+	to.mr = mr.mr;
+	to.context = mr.context;
+	__atomic_store_n(&to.access, mr.access, __ATOMIC_RELAXED);
+	__atomic_store_n(&to.addr, mr.addr, __ATOMIC_RELAXED);
+	__atomic_store_n(&to.length, mr.length, __ATOMIC_RELAXED);
+	region.has_mr = true;
+}
+
+void Store::finish(Region &region, const Request &request, bool serves_local)
+{
+	Handle &handle = region.handle;
+	if (region.state != State::pending) {
+		region.central_holds = 1;
 		return;
 	}
-	// Before the hold, which opens the registration to other threads.
-	registration.ends_at_put = plan.request.ends_at_put;
-	registration.handle.set_cached_by(region.source);
-	region.cached.push_front(registration);
-	if (plan.request.exclusive())
-		hold_exclusively(registration);
-	else if (plan.request.ends_at_put)
-		hold_until_put(registration);
-	else
-		holds::take(registration, false);
+	move(region, State::cached);
+	region.was_cached = true;
+	region.turn = turns_++;
+	region.ends_at_put = request.ends_at_put;
+	handle.tag.store(Handle::tag_of(request.pd, request.space) |
+				 (serves_local ? Handle::serves_local : 0),
+			 std::memory_order_relaxed);
+	const Check check = region.watch ? region.watch->check : Check::nothing;
+	handle.stamp.store(stamp_of(handle) | static_cast<uintptr_t>(check),
+			   std::memory_order_release);
+	// Only now, as the hold opens the region to other threads.
+	take_hold(region, request, false);
 
-	registration.was_cached = true;
-	registration.used_exclusively = registration.referenced = false;
-	registration.idle_sweeps = 0;
-	registration.hits = 0;
-	if (region.in_pool()) {
-		move_to(pooled_, registration);
-		pooled_count_++;
-		pooled_bytes_ += registration.bytes();
-		pool_index_.insert(registration.handle, {&pooled_});
-		if (registration.handle.peek_pd() == Handle::pools_own)
-			sole_piece_ = first_pds_pieces_++ ? nullptr : &registration.handle;
-	} else {
-		move_to(is_on_device(region.memory) ? on_device_ : cached_, registration);
-		(is_on_device(region.memory) ? on_device_count_ : cached_count_)++;
-		if (region.memory != Memory::dmabuf)
-			index_.insert(registration.handle, {&cached_, &on_device_});
+	shelf(region.terms.account).count++;
+	shelf(region.terms.account).bytes += region.bytes();
+	if (region.watch && region.watch->is_polled)
+		polled_.push_back(region);
+	if (Index *index = index_of(region.terms.space))
+		index->insert(handle, tree_of(region));
+}
+
+bool Store::retire(Region &region)
+{
+	if (region.state > State::cached)
+		return false;
+	tree_of(region).erase(region);
+	if (region.state == State::pending) {
+		move(region, State::retired);
+		return false;
 	}
+	region.handle.stamp.store(0, std::memory_order_relaxed);
+	if (Index *index = index_of(region.terms.space))
+		index->erase(region.handle);
+	region.in_polled.unlink();
+	shelf(region.terms.account).count--;
+	shelf(region.terms.account).bytes -= region.bytes();
+	dead_bytes_ += region.bytes();
+	region.turn = turns_++;
+	move(region, holds::gather(region) ? State::retired : State::dead);
+	return true;
 }
 
-void Store::retire(Registration &registration)
+uint64_t Store::retire(const Selection &which)
 {
-	registration.handle.source.store(0, std::memory_order_relaxed);
-	const Memory memory = registration.region->memory;
-	if (memory == Memory::pool) {
-		pool_index_.erase(registration.handle);
-		if (registration.handle.peek_pd() == Handle::pools_own) {
-			first_pds_pieces_--;
-			sole_piece_ = nullptr;
-		}
-		pooled_count_--;
-		pooled_bytes_ -= registration.bytes();
-	} else {
-		if (memory != Memory::dmabuf)
-			index_.erase(registration.handle);
-		(is_on_device(memory) ? on_device_count_ : cached_count_)--;
-	}
-	registration.in_region.unlink();
-	move_to(holds::gather(registration) ? uncached_ : dead_, registration);
-	dead_bytes_ += registration.bytes();
+	// The trees cannot change while they are walked. retire() puts each in a queue again.
+	Queue chosen;
+	each(which, [&](Region &region) {
+		region.in_queue.unlink();
+		chosen.push_back(region);
+	});
+	uint64_t count = 0;
+	while (!chosen.empty())
+		count += retire(chosen.front());
+	return count;
 }
 
-void Store::retire_all(const Selection &which)
+void Store::begin_release(Region &region)
 {
-	each_cached(which, [&](Registration &each) { retire(each); });
-	for (const Registration &each : uncached_)
-		if (which.pool && which.has(each))
-			advance(*each.region, State::invalid);
+	retire(region);
+	if (region.state != State::dead)
+		region.turn = turns_++;
+	region.releaser = pthread_self();
+	move(region, State::releasing);
 }
 
-size_t Store::invalidate(Region &region)
+void Store::end_release(Region &region, int error)
 {
-	const uint64_t before = entry_count();
-	advance(region, State::invalid);
-	return before - entry_count();
-}
-
-size_t Store::invalidate(Range pages)
-{
-	size_t retired = 0;
-	while (IntervalNode *node = tree_.any_overlapping(pages))
-		retired += invalidate(static_cast<Region &>(*node));
-	return retired;
-}
-
-size_t Store::invalidate_host_memory()
-{
-	size_t retired = 0;
-	while (!cached_.empty())
-		retired += invalidate(*cached_.front().region);
-	for (const Registration &each : uncached_)
-		if (each.region->memory == Memory::host)
-			advance(*each.region, State::invalid);
-	return retired;
-}
-
-Region *Store::detach(Registration &registration)
-{
-	registration.in_queue.unlink();
-	return drop_reference(*registration.region);
-}
-
-Region *Store::drop_reference(Region &region)
-{
-	if (--region.references)
-		return nullptr;
-	advance(region, State::invalid);
-	return &region;
-}
-
-void Store::destroy(Registration &registration)
-{
-	if (std::exchange(registration.was_cached, false))
-		dead_bytes_ -= registration.bytes();
-	free_.push_front(registration);
+	if (std::exchange(region.was_cached, false))
+		dead_bytes_ -= region.bytes();
+	region.error = error;
+	move(region, error ? State::stuck : State::free);
 }
 
 } // namespace vext::cache

@@ -1,82 +1,37 @@
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Regions by address, and who holds their registrations. It is the only place where a region's
-// state changes or a registration enters or leaves the cache. It makes no system call but to map
-// its own memory, never calls the allocator, and does not know why it is told to do things.
-//
-// From its miss until it is released, a registration is in one of five queues:
-//   cached    a get can find it; its region is valid
-//   on device the same for device memory and dma-bufs
-//   pooled    the same for a pool's. These have an index of their own, and policy never sees them
-//   uncached  a miss is making it, or it is held and no get can find it: the last put ends it
-//   dead      nobody holds it and no get can find it: it waits to be released
+// Regions by their keys, and who holds them. It is the only place where a region's state changes.
+// It makes no system call but to map its own memory, never calls the allocator, and does not know
+// why it is told to do things.
 #pragma once
-
-#include <optional>
 
 #include "holds.hpp"
 #include "index.hpp"
-#include "util/interval_set.hpp"
 #include "util/mutex.hpp"
 #include "util/slab.hpp"
 
 namespace vext::cache {
 
-// What a miss is to make.
-struct Plan {
-	bool in_pool() const { return memory == Memory::pool; }
-
-	Request request; // for a pool, of a whole piece
-	const Pd *pd = nullptr;
-	Memory memory = Memory::host;
-	bool pools_own = false; // see Handle::pools_own
-	bool evicts = true;	// if the device is short of resources
-};
-
-// Two inodes may have one key.
-inline Range key_of_dmabuf(uint64_t inode)
-{
-	const uintptr_t start = static_cast<uintptr_t>(inode) & UINTPTR_MAX / 2;
-	return {start, start + 1};
-}
-
-class Store {
+class alignas(64) Store {
 public:
+	using State = Region::State;
+
 	// These need no lock.
 
-	const Index &index() const { return index_; }
-	const Index &pool_index() const { return pool_index_; }
-	// A guess that needs no hash: the first PD's own MR of the pools, if it has only one. With
-	// one region UCX is at its fastest too; see the benchmark's slices of a pool.
-	Handle *sole_piece() const { return sole_piece_.load(std::memory_order_acquire); }
-	bool has_pools() const { return pooled_count_.load(std::memory_order_relaxed); }
+	// Keys that are not addresses have none.
+	const Index &index(KeySpace space) const { return indexes_[space == KeySpace::pools]; }
 
-	// Takes a shared hold if this registration serves the request, and its word in this
-	// thread's shard is open. The caller must then check that it is valid.
-	[[gnu::always_inline]] static bool try_hold(const Handle &handle, const Request &request)
+	// Whether the caller's pointer, to anything that is mapped, is a handle that is cached
+	// here.
+	[[gnu::always_inline]] bool has_cached(const vext_mr *mr) const
 	{
-		return holds::try_take(handle, [&] { return serves(handle, request); });
+		// An aligned pointer has the rest of its cache line behind it.
+		const auto *handle = reinterpret_cast<const Handle *>(mr);
+		return mr && reinterpret_cast<uintptr_t>(mr) % alignof(Handle) == 0 &&
+		       (handle->stamp.load(std::memory_order_acquire) & ~Handle::check_bits) ==
+			       stamp_of(*handle);
 	}
 
-	// The same for a guess from the pools' index.
-	[[gnu::always_inline]] static bool try_hold_pooled(const Handle &handle,
-							   const Request &request)
-	{
-		return holds::try_take(handle, [&] { return serves_pooled(handle, request); });
-	}
-
-	static bool serves_pooled(const Handle &handle, const Request &request)
-	{
-		const uint32_t pd = handle.peek_pd(), access = handle.peek_access();
-		return (request.access & remote_rights ? (pd & ~Handle::pools_own) == request.pd &&
-								 access == request.access
-						       : pd == (request.pd | Handle::pools_own) &&
-								 request.takes_pools_own(access)) &&
-		       request.fits(handle.peek_range());
-	}
-
-	// Of what is cached and not held, but for one source's. Exact if no other thread is using
-	// the cache.
-	uint64_t idle_bytes(const Source &except) const;
+	// Of what is cached and not held, by account. Exact if no other thread is using the cache.
+	std::array<uint64_t, accounts> idle_bytes();
 
 	// All the rest needs this lock.
 	using Guard = std::unique_lock<Mutex>;
@@ -84,17 +39,11 @@ public:
 
 	// Gets and puts
 
-	// Null unless the caller's pointer is one of this store's handles.
-	Handle *handle_of(const vext_mr *mr) const;
-	// Takes a hold of a registration that serves the request, if there is one.
-	Handle *hold(const Request &request);
-	Handle *hold_pooled(const Request &request);
-	// accept is asked about the watch of each region of that inode.
-	Handle *hold_dmabuf(uint64_t inode, const Request &request,
-			    const std::function<bool(void *)> &accept);
-	// Drops a hold, and returns the registration. Null if nobody held it. After the last hold
-	// of one that is not cached, the caller must release it.
-	Registration *drop(Handle &handle);
+	// Takes a hold of a region that serves the request, if there is one. The source is needed
+	// only for keys that are not addresses.
+	Handle *hold(const Request &request, const Source *source = nullptr);
+	// Drops a hold. Null unless the caller's pointer is a handle of ours that was held.
+	Region *drop(const vext_mr *mr);
 	// A miss counts as a holder. After "no", none comes while the caller keeps the lock.
 	bool has_holders(const Selection &which);
 
@@ -102,92 +51,76 @@ public:
 
 	// Whether a region has all the pages of this range, but not just its bytes.
 	bool has_other_bytes_around(Range range) const;
-	// A new registration, in the valid region of this very range or else in a new, pending one.
-	Registration &begin(const Plan &plan, Range range, Source &source);
-	// Gives the registration its MR, and the caller a hold. It is cached if that is wanted and
-	// its region has not become invalid.
-	void finish(Registration &registration, const Plan &plan, const vext_mr &mr, bool wanted);
+	// The newest cached region with the same key and terms, or null.
+	const Region *twin_of(const Region &region) const;
+	// A pending region. Throws std::bad_alloc.
+	Region &begin(Range key, Terms terms, const Pd *pd, const void *source);
+	void give_mr(Region &region, const vext_mr &mr);
+	// Gives the caller a hold of a region with an MR, and caches it if it is still pending.
+	void finish(Region &region, const Request &request, bool serves_local);
 
 	// The way out
 
-	// Takes a cached registration out of the cache. Its holders keep it.
-	void retire(Registration &registration);
-	// Each returns how many registrations it retired.
-	size_t invalidate(Region &region);
-	size_t invalidate(Range pages);
-	size_t invalidate_host_memory();
-	// For a pool, it also keeps the misses in flight from being cached.
-	void retire_all(const Selection &which);
+	// Keeps a pending region out of the cache, or takes a cached one out. True for the latter.
+	bool retire(Region &region);
+	// Returns how many were cached.
+	uint64_t retire(const Selection &which);
+	// For a region that nobody holds. It is stuck afterwards if there is an error.
+	void begin_release(Region &region);
+	void end_release(Region &region, int error);
 
-	// Takes a registration that nobody holds out of its queue and its region. Returns the
-	// region if that was its last: end the watch, and then destroy it.
-	Region *detach(Registration &registration);
-	// A region can also be kept by a reference alone. Dropping that gives what detach() does.
-	static void add_reference(Region &region) { region.references++; }
-	Region *drop_reference(Region &region);
-	void destroy(Region &region) { regions_.destroy(region); }
-	void destroy(Registration &registration);
-
-	// visit may retire the registration that it is given.
-	template <typename Visit> void each_cached_in(Range pages, Visit &&visit)
+	// Visits those that are pending or cached. visit may not retire them.
+	template <typename Visit> void each(const Selection &which, Visit &&visit)
 	{
-		tree_.find_overlapping(pages, [&](IntervalNode &node) {
-			auto &cached = static_cast<Region &>(node).cached;
-			for (auto next = cached.begin(); next != cached.end();)
-				visit(*next++);
-			return false;
-		});
+		for (size_t space = size_t(which.first_space); space <= size_t(which.last_space);
+		     space++)
+			trees_[space].find_overlapping(which.range, [&](IntervalNode &node) {
+				if (which.has(static_cast<Region &>(node)))
+					visit(static_cast<Region &>(node));
+				return false;
+			});
 	}
 
-	// Policy may change the order of the cached and the on-device queue.
-	Queue &cached() { return cached_; }
-	Queue &on_device() { return on_device_; }
-	uint64_t on_device_count() const { return on_device_count_; }
-	Queue &dead() { return dead_; }
-	uint64_t cached_count() const { return cached_count_; }
-	uint64_t entry_count() const { return cached_count_ + on_device_count_ + pooled_count_; }
-	uint64_t pooled_bytes() const { return pooled_bytes_; }
-	struct DeviceBytes {
-		uint64_t all = 0, idle = 0;
+	// The cached regions of one account. Policy may change their order.
+	struct Shelf {
+		Queue queue;
+		uint64_t count = 0, bytes = 0;
 	};
-	DeviceBytes device_bytes() const;
+	Shelf &shelf(Account account) { return shelves_[static_cast<size_t>(account)]; }
+	// Those of any other state, oldest first.
+	Queue &queue(State state) { return queues_[static_cast<size_t>(state)]; }
+	// The cached regions whose watches are polled.
+	RegionList<&Region::in_polled> &polled() { return polled_; }
+
+	uint64_t next_turn() const { return turns_; }
+	// Of all that were cached and are not yet released, held ones too.
 	uint64_t dead_bytes() const { return dead_bytes_; }
 
 private:
-	static bool serves(const Handle &handle, const Request &request)
+	// It has the handle's address in it, so that a copy of a handle does not pass for it.
+	uintptr_t stamp_of(const Handle &handle) const
 	{
-		return handle.peek_pd() == request.pd && request.allows(handle.peek_access()) &&
-		       request.fits(handle.peek_range());
+		return reinterpret_cast<uintptr_t>(this) ^ reinterpret_cast<uintptr_t>(&handle);
 	}
-
-	template <typename Visit> void each_cached(const Selection &which, Visit &&visit);
-	Region *region_to_join(const Plan &plan, Range range, const Source &source);
-	IntervalSet &tree_of(const Region &region)
+	IntervalTree &tree_of(const Region &region) { return trees_[size_t(region.terms.space)]; }
+	Index *index_of(KeySpace space)
 	{
-		return region.memory == Memory::dmabuf ? dmabufs_ : tree_;
+		return space == KeySpace::files ? nullptr : &indexes_[space == KeySpace::pools];
 	}
-	Registration &any_free();
-	Handle *hold_in(const Index &index, const Request &request);
-	void advance(Region &region, Region::State next);
+	void move(Region &region, State state);
 
 	// What a hit reads comes first, away from the cache lines that other calls write.
-	std::atomic<uint64_t> pooled_count_{0};
-	std::atomic<Handle *> sole_piece_{nullptr};
-	Index index_, pool_index_;
+	std::array<Index, 2> indexes_;
 	Slab<Chunk> chunks_;
 
 	// Nothing is allocated, registered, deregistered, watched or unwatched under it.
 	alignas(64) Mutex lock_;
-	Arena<Region> regions_;
-	IntervalSet tree_, dmabufs_; // the regions that are pending or valid
-	Queue cached_, on_device_, pooled_, uncached_, dead_, free_;
-	size_t constructed_ = 0; // registrations in the chunks
-	uint64_t cached_count_ = 0, on_device_count_ = 0, pooled_bytes_ = 0;
-	uint64_t first_pds_pieces_ = 0;
-	// Whether misses have differed in more than their range. See region_to_join().
-	std::optional<std::array<uint32_t, 3>> last_kind_;
-	bool kinds_differ_ = false;
-	uint64_t dead_bytes_ = 0; // of all that are no longer cached, held ones too
+	std::array<IntervalTree, key_spaces> trees_; // the regions that are pending or cached
+	std::array<Shelf, accounts> shelves_;
+	std::array<Queue, static_cast<size_t>(State::free) + 1> queues_;
+	RegionList<&Region::in_polled> polled_;
+	size_t constructed_ = 0; // regions in the chunks
+	uint64_t turns_ = 0, dead_bytes_ = 0;
 };
 
 } // namespace vext::cache

@@ -22,6 +22,7 @@
 
 #include "notice.hpp"
 #include "ports.hpp"
+#include "settings/settings.hpp"
 
 namespace vext::notices {
 
@@ -122,8 +123,8 @@ inline Result<Message> receive_message(int socket)
 
 inline std::string listeners_socket_path()
 {
-	const char *path = secure_getenv("VEXT_NOTICE_SOCKET");
-	return path && *path ? path : default_socket;
+	const std::string_view path = settings::notice_socket.text();
+	return path.empty() ? default_socket : std::string(path);
 }
 
 inline int make_socket()

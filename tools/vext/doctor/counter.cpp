@@ -4,8 +4,8 @@
 #include <infiniband/vext_mmu_notify.h>
 
 #include "container.hpp"
-#include "util/counter/counter.hpp"
-#include "util/counter/kernel.hpp"
+#include "providers/mmu-notify/counter/counter.hpp"
+#include "providers/mmu-notify/counter/kernel.hpp"
 
 namespace vext::tool {
 namespace {

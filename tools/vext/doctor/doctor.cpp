@@ -6,11 +6,11 @@
 
 #include "checks.hpp"
 #include "container.hpp"
+#include "settings/settings.hpp"
 #include "stacks.hpp"
 #include "tools/vext/subcommands.hpp"
 #include "tools/vext/tables.hpp"
 #include "tools/vext/text.hpp"
-#include "util/text.hpp"
 
 namespace vext::tool {
 namespace {
@@ -29,13 +29,6 @@ struct Examination {
 		});
 	}
 };
-
-std::string_view wanted_monitor()
-{
-	const char *variable = secure_getenv("VEXT_MONITOR");
-	const std::string_view wanted = trim(variable ? variable : "");
-	return wanted.empty() ? "auto" : wanted;
-}
 
 // Asks the library, so that the answer is a program's. best: the best one that is available.
 Finding check_choice(const vext_mmu_notify_ops &notify, vext_monitor best, Examination &result)
@@ -82,9 +75,10 @@ bool examine_monitors(const vext_mmu_notify_ops &notify, Examination &result)
 	else if (userfaultfd.level == Level::ok)
 		best = VEXT_MONITOR_USERFAULTFD;
 
+	const uint64_t wanted = *settings::monitor.number();
 	const bool calls_userfaultfd =
-		same_word(wanted_monitor(), "userfaultfd") ||
-		(same_word(wanted_monitor(), "auto") && best != VEXT_MONITOR_UMMUNOTIFY);
+		wanted == VEXT_MONITOR_USERFAULTFD ||
+		(wanted == settings::automatic && best != VEXT_MONITOR_UMMUNOTIFY);
 	const bool fatal = calls_userfaultfd && userfaultfd.cause == "seccomp-kills";
 	if (fatal) {
 		const Fix fix{"until userfaultfd is allowed", best == VEXT_MONITOR_UMMUNOTIFY

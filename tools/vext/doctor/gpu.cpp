@@ -8,6 +8,7 @@
 
 #include "checks.hpp"
 #include "library_probe.hpp"
+#include "settings/settings.hpp"
 #include "tools/vext/files.hpp"
 #include "util/text.hpp"
 
@@ -37,8 +38,7 @@ LibraryVersion count(void *cu_init)
 
 bool is_asked_for()
 {
-	const char *variable = secure_getenv("VEXT_MR_CACHE_SOURCES");
-	for (std::string_view rest = variable ? variable : ""; !rest.empty();)
+	for (std::string_view rest = settings::sources.text(); !rest.empty();)
 		if (trim(take_field(rest, ',')) == VEXT_CUDA_MEMORY_OPS)
 			return true;
 	return false;

@@ -5,11 +5,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <array>
-
 #include <infiniband/verbs.h>
 
 #include "container.hpp"
+#include "settings/settings.hpp"
 #include "tools/vext/files.hpp"
 #include "tools/vext/text.hpp"
 #include "tools/vext/workers.hpp"
@@ -20,27 +19,6 @@ namespace vext::tool {
 namespace {
 
 using Level = Finding::Level;
-
-constexpr auto variables = std::to_array<std::string_view>({"VEXT_MONITOR",
-							    "VEXT_BPF",
-							    "VEXT_IGNORE_HMM",
-							    "VEXT_MR_CACHE_MAX_BYTES",
-							    "VEXT_MR_CACHE_MAX_REGIONS",
-							    "VEXT_MR_CACHE_MAX_IDLE",
-							    "VEXT_MR_CACHE_ADMISSION",
-							    "VEXT_MR_CACHE_SOURCES",
-							    "VEXT_MR_CACHE_MAX_DEVICE_IDLE_BYTES",
-							    "VEXT_LOCAL_RANKS",
-							    "VEXT_LOG",
-							    "VEXT_NOTICE_SOCKET",
-							    "VEXT_LIBFABRIC_MAX_WATCHES",
-							    "VEXT_PRELOAD_CACHE_REMOTE",
-							    "VEXT_PRELOAD_LIBFABRIC",
-							    "VEXT_PRELOAD_STATS",
-							    "VEXT_PRELOAD_STATS_FILE",
-							    "VEXT_PRELOAD_STRICT",
-							    "VEXT_UCX_ORDERED_UNMAPS",
-							    "IBV_EXT_PATH"});
 
 // The capability counts only in the first user namespace, which maps every uid.
 bool exempt_from_memlock()
@@ -136,7 +114,8 @@ Finding check_settings()
 		std::string_view value = *entry;
 		const std::string name(take_field(value, '='));
 		const bool known =
-			std::find(variables.begin(), variables.end(), name) != variables.end();
+			std::any_of(settings::all.begin(), settings::all.end(),
+				    [&](const auto *each) { return name == each->name; });
 		if (!known && !name.starts_with("VEXT_"))
 			continue;
 		finding.cause = "set";
@@ -154,9 +133,10 @@ Finding check_settings()
 
 std::vector<Fix> unset_blamed_variable(const std::string &sentence)
 {
-	for (const std::string_view name : variables)
-		if (sentence.starts_with(name))
-			return {{"", "unset " + std::string(name)}};
+	for (const settings::Setting *each : settings::all)
+		if (const std::string name = each->name;
+		    name == sentence.substr(0, sentence.find_first_of(" =")))
+			return {{"", "unset " + name}};
 	return {};
 }
 

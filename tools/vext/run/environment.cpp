@@ -74,10 +74,17 @@ std::vector<Change> RunOptions::environment() const
 		throw Failure(exit_usage, "--stats-file needs a path");
 
 	// An inherited value must not expose what this command line does not ask for.
-	std::vector<Change> changes{{"VEXT_PRELOAD_CACHE_REMOTE", one_if(cache_remote)},
-				    {"VEXT_PRELOAD_STATS", one_if(stats)},
-				    {"VEXT_PRELOAD_STRICT", one_if(strict)},
-				    {"VEXT_PRELOAD_STATS_FILE", {}}};
+	std::vector<Change> changes{{settings::cache_remote.name, one_if(cache_remote)},
+				    {settings::stats.name, one_if(stats)},
+				    {settings::strict.name, one_if(strict)},
+				    {settings::stats_file.name, {}}};
+	for (const settings::Setting *each : settings::all)
+		if (!each->is_readable() &&
+		    std::none_of(changes.begin(), changes.end(), [&](const Change &change) {
+			    return change.variable == std::string_view(each->name);
+		    }))
+			throw Failure(exit_usage,
+				      std::string(each->name) + " must be " + each->type.expected);
 	if (stats_file)
 		changes.back().value = fs::absolute(*stats_file);
 

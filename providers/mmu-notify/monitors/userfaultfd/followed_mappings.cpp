@@ -207,7 +207,7 @@ bool FollowedMappings::fire_if_unfollowed(const Userfaultfd &uffd, const Vma &vm
 	const Probe answer = probe(uffd, vma.huge ? first_page(vma.range) : vma.range, patience);
 	if (answer == Probe::other) {
 		guard.lock();
-		fire_others_(vma.range, watch);
+		watches_.fire_others(vma.range, watch);
 	}
 	return answer != Probe::in_flight;
 }
@@ -254,8 +254,8 @@ bool FollowedMappings::may_follow(const Vma &vma)
 		const std::lock_guard guard(monitor_lock_);
 		if (table_.record_at(mapping.start).contains(mapping))
 			return true;
-		headroom_.note_change();
-		if (table_.full() || headroom_.used_up())
+		watches_.headroom.note_change();
+		if (table_.full() || watches_.headroom.used_up())
 			return false;
 		if (vma.huge) // it would not have merged with a neighbour anyway
 			return true;
@@ -282,7 +282,7 @@ bool FollowedMappings::may_follow(const Vma &vma)
 // Letting go walks a mapping's page tables, and on older kernels costs the program a fault for each
 // page that it writes next. So a large mapping that is wanted again after we let it go is kept for
 // long enough to make that a small share of the time.
-FollowedMappings::Time FollowedMappings::keep_until(Range mapping) const
+Time FollowedMappings::keep_until(Range mapping) const
 {
 	using namespace std::chrono_literals;
 	constexpr size_t few_pages = 16;

@@ -8,20 +8,13 @@
 
 #include <array>
 
-#include <infiniband/vext_mmu_notify.h>
-
-#include "headroom.hpp"
-#include "mapping_table.hpp"
 #include "patience.hpp"
 #include "proc_maps.hpp"
 #include "seams.hpp"
 #include "userfaultfd.hpp"
-#include "util/mutex.hpp"
+#include "watches.hpp"
 
 namespace vext::mmu {
-
-// The reader leaves an idle mapping for this long at least, in which it may well be watched again.
-constexpr std::chrono::milliseconds idle_pause{10};
 
 // Every call is made without the monitor's lock, and none calls the allocator.
 class FollowedMappings {
@@ -31,15 +24,7 @@ public:
 		reader // it never waits for a lock, whose holder may be waiting for the reader
 	};
 
-	// Fires the watches at some pages, but for one. It needs the monitor's lock.
-	using FireOthers = std::function<void(Range pages, const IntervalNode &spared)>;
-
-	FollowedMappings(MappingTable &table, Headroom &headroom, Mutex &monitor_lock,
-			 FireOthers fire_others)
-		: table_(table), headroom_(headroom), monitor_lock_(monitor_lock),
-		  fire_others_(std::move(fire_others))
-	{
-	}
+	explicit FollowedMappings(Watches &watches) : watches_(watches) {}
 
 	// Names a page that the monitor follows itself, and that is never let go. Call it first.
 	void keep(Range page) { kept_ = page; }
@@ -64,8 +49,6 @@ public:
 			   const std::function<void()> &read_events) const;
 
 private:
-	using Time = MappingTable::Time;
-
 	vext_mmu_refusal follow_mapping_at(const Userfaultfd &uffd, const ProcMaps &maps,
 					   Range &rest, const IntervalNode &watch,
 					   Patience &patience);
@@ -82,10 +65,9 @@ private:
 	std::array<Range, 2> without_kept(Range mapping) const;
 	void record_growth(const Userfaultfd &uffd, uintptr_t old_end, Caller caller);
 
-	MappingTable &table_;
-	Headroom &headroom_;
-	Mutex &monitor_lock_;
-	const FireOthers fire_others_;
+	Watches &watches_;
+	MappingTable &table_ = watches_.table;
+	Mutex &monitor_lock_ = watches_.lock;
 	Range kept_;
 
 	// The mapping that is being let go. It is set with the monitor's lock, and the flag is

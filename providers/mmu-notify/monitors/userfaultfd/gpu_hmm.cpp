@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "settings/settings.hpp"
 #include "util/explain.hpp"
 #include "util/file.hpp"
 #include "util/text.hpp"
@@ -43,8 +44,7 @@ Result<bool> machine_has_hmm()
 
 int check_gpu_hmm()
 {
-	const char *ignore = secure_getenv("VEXT_IGNORE_HMM");
-	if (ignore && trim(ignore) == "1")
+	if (settings::ignore_hmm.is_on())
 		return 0;
 	auto has_hmm = machine_has_hmm();
 	if (!has_hmm)

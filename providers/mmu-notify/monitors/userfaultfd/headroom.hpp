@@ -9,7 +9,7 @@
 #include <atomic>
 #include <chrono>
 
-#include "util/max_map_count.hpp"
+#include "util/file.hpp"
 
 namespace vext::mmu {
 
@@ -43,6 +43,13 @@ public:
 	}
 
 private:
+	static size_t read_max_map_count()
+	{
+		constexpr size_t kernel_default = 65530;
+		auto text = read_file("/proc/sys/vm/max_map_count");
+		return text ? std::strtoul(text->c_str(), nullptr, 10) : kernel_default;
+	}
+
 	const size_t max_map_count_ = read_max_map_count();
 	std::atomic<size_t> changes_{0};
 	std::atomic<bool> used_up_{false};

@@ -9,8 +9,8 @@
 #pragma once
 
 #include "monitors/monitor.hpp"
+#include "providers/mmu-notify/counter/counter.hpp"
 #include "reader_link.hpp"
-#include "util/counter/counter.hpp"
 
 namespace vext::mmu {
 

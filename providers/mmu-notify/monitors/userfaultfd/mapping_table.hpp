@@ -10,16 +10,16 @@
 #include <chrono>
 #include <optional>
 
-#include "util/interval_set.hpp"
+#include "util/interval_tree.hpp"
 #include "util/slab.hpp"
 
 namespace vext::mmu {
 
+using Time = std::chrono::steady_clock::time_point;
+
 // Every call but reserve() needs the monitor's lock, and neither allocates nor maps.
 class MappingTable {
 public:
-	using Time = std::chrono::steady_clock::time_point;
-
 	// Pages that no watch needs, and the time until which they are kept all the same.
 	struct Idle {
 		Range range;
@@ -90,7 +90,7 @@ private:
 	size_t places_used_ = 0;
 	Record *free_ = nullptr;
 
-	IntervalSet watches_;
+	IntervalTree watches_;
 	IntervalTree records_; // they never overlap
 	IdleSet idle_;	       // those with no watch, and some that have got one again
 	size_t watch_count_ = 0, record_count_ = 0;
