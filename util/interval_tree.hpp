@@ -52,6 +52,26 @@ public:
 		}
 	}
 
+	// Starts fetching all that inserting these nodes will read.
+	template <size_t count> void prefetch_paths(const std::array<Node *, count> &nodes) const
+	{
+		std::array<const Node *, count> at;
+		at.fill(root_);
+		for (bool more = root_; std::exchange(more, false);)
+			for (size_t i = 0; i < count; i++) {
+				if (!at[i])
+					continue;
+				// Both, as rebalancing reads the sibling too.
+				for (const Node *child : at[i]->child_)
+					if (child) {
+						__builtin_prefetch(child);
+						__builtin_prefetch(&child->height_);
+					}
+				at[i] = at[i]->child_[side_of(*nodes[i], *at[i])];
+				more = true;
+			}
+	}
+
 	void erase(Node &node)
 	{
 		Path path;

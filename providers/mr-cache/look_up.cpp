@@ -46,7 +46,7 @@ namespace {
 }
 
 // For when the guesses were wrong: regions overlap or share a hint, or it is a miss.
-[[gnu::noinline]] Handle *search_and_hold(Cache &cache, Request request)
+[[gnu::noinline, gnu::flatten]] Handle *search_and_hold(Cache &cache, Request request)
 {
 	const Store &store = cache.parts().store;
 	Handle *held = nullptr;
@@ -133,13 +133,18 @@ Request request_of(void *addr, size_t length, unsigned access, unsigned flags, u
 	return finish_get(cache, addr, length, access, flags, held);
 }
 
-[[gnu::noinline]] const vext_mr *get_other(Cache *cache, void *addr, size_t length, unsigned access,
-					   unsigned flags)
+[[gnu::noinline, gnu::flatten]] const vext_mr *get_other(Cache *cache, void *addr, size_t length,
+							 unsigned access, unsigned flags)
 {
-	if (cache && cache->is_ours && !(flags & ~known_get_flags)) [[likely]]
-		return start_get(*cache, addr, length, access, flags);
-	errno = noted("cannot get a registration", cache && !cache->is_ours ? ESTALE : EINVAL);
-	return nullptr;
+	if (!cache || !cache->is_ours || flags & ~known_get_flags) [[unlikely]] {
+		errno = noted("cannot get a registration",
+			      cache && !cache->is_ours ? ESTALE : EINVAL);
+		return nullptr;
+	}
+	// As in get(), a plain request for a remote key has a copy of its own.
+	if (access & remote_rights && !flags) [[likely]]
+		return start_get(*cache, addr, length, access, 0);
+	return start_get(*cache, addr, length, access, flags);
 }
 
 [[gnu::noinline]] int undo(Cache &cache, const vext_mr **mrs, size_t count, size_t failed,
@@ -171,8 +176,8 @@ Request request_of(void *addr, size_t length, unsigned access, unsigned flags, u
 
 } // namespace
 
-const vext_mr *get(vext_mr_cache *opened, void *addr, size_t length, unsigned access,
-		   unsigned flags)
+[[gnu::flatten]] const vext_mr *get(vext_mr_cache *opened, void *addr, size_t length,
+				    unsigned access, unsigned flags)
 {
 	auto *cache = static_cast<Cache *>(opened);
 	// The commonest kind of request has a copy of its own, from which the compiler drops the
@@ -193,8 +198,8 @@ int put(vext_mr_cache *opened, const vext_mr *mr)
 	return put_elsewhere(cache, mr);
 }
 
-int get_many(vext_mr_cache *opened, const vext_mr_slice *slices, size_t count, unsigned flags,
-	     const vext_mr **mrs)
+[[gnu::flatten]] int get_many(vext_mr_cache *opened, const vext_mr_slice *slices, size_t count,
+			      unsigned flags, const vext_mr **mrs)
 {
 	const bool bad = !opened || (count && (!slices || !mrs)) || flags & ~known_get_flags;
 	if (bad || !opened->is_ours) [[unlikely]] {

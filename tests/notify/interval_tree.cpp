@@ -4,12 +4,12 @@
 #include <random>
 
 #include "tests/support/harness.hpp"
-#include "util/interval_tree.hpp"
+#include "util/interval_set.hpp"
 
 using vext::IntervalNode;
 using vext::Range;
 
-TEST(the_tree_finds_a_range_whenever_a_list_does)
+template <typename Tree> static void finds_a_range_whenever_a_list_does()
 {
 	struct Item : IntervalNode {
 		bool in = false;
@@ -20,7 +20,7 @@ TEST(the_tree_finds_a_range_whenever_a_list_does)
 		return Range{start, start + 1 + random() % (random() % 16 ? 4 : 60)};
 	};
 	std::deque<Item> items(300);
-	vext::IntervalTree tree;
+	Tree tree;
 	for (int step = 0; step < 30000; step++) {
 		Item &item = items[random() % items.size()];
 		if ((item.in = !item.in)) {
@@ -68,6 +68,16 @@ TEST(the_tree_finds_a_range_whenever_a_list_does)
 			offers_all([&](auto &&accept) { return tree.find_equal(range, accept); },
 				   [&](Range r) { return r == range; }));
 	}
+}
+
+TEST(the_tree_finds_a_range_whenever_a_list_does)
+{
+	finds_a_range_whenever_a_list_does<vext::IntervalTree>();
+}
+
+TEST(the_batched_tree_finds_a_range_whenever_a_list_does)
+{
+	finds_a_range_whenever_a_list_does<vext::IntervalSet>();
 }
 
 TEST(the_tree_stays_balanced_under_sorted_input)

@@ -49,7 +49,7 @@ void Index::count_level(const vext_mr &mr, int change)
 	count += change;
 }
 
-void Index::insert(Handle &handle, const IntervalTree &all)
+void Index::insert(Handle &handle, const IntervalSet &all)
 {
 	only_ = count_++ ? nullptr : &handle;
 	count_level(handle.mr, 1);

@@ -72,7 +72,7 @@ public:
 
 	// all has every cached region of the index, this one included, in case the hints need more
 	// room.
-	void insert(Handle &handle, const IntervalTree &all);
+	void insert(Handle &handle, const IntervalSet &all);
 	void erase(const Handle &handle);
 
 private:

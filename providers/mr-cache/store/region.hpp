@@ -8,7 +8,7 @@
 #include <boost/intrusive/list.hpp>
 
 #include "source/source.hpp"
-#include "util/interval_tree.hpp"
+#include "util/interval_set.hpp"
 
 namespace vext::cache {
 

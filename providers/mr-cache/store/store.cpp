@@ -71,7 +71,7 @@ Handle *Store::hold(const Request &request, const Source *source)
 		return take(static_cast<Region &>(node).handle);
 	};
 	const Range key = source ? source->key_of(request.range()) : request.range();
-	if (const IntervalTree &tree = trees_[size_t(request.space)]; request.exact())
+	if (const IntervalSet &tree = trees_[size_t(request.space)]; request.exact())
 		tree.find_equal(key, accept);
 	else
 		tree.find_containing(key, accept);

@@ -102,7 +102,7 @@ private:
 	{
 		return reinterpret_cast<uintptr_t>(this) ^ reinterpret_cast<uintptr_t>(&handle);
 	}
-	IntervalTree &tree_of(const Region &region) { return trees_[size_t(region.terms.space)]; }
+	IntervalSet &tree_of(const Region &region) { return trees_[size_t(region.terms.space)]; }
 	Index *index_of(KeySpace space)
 	{
 		return space == KeySpace::files ? nullptr : &indexes_[space == KeySpace::pools];
@@ -115,7 +115,7 @@ private:
 
 	// Nothing is allocated, registered, deregistered, watched or unwatched under it.
 	alignas(64) Mutex lock_;
-	std::array<IntervalTree, key_spaces> trees_; // the regions that are pending or cached
+	std::array<IntervalSet, key_spaces> trees_; // the regions that are pending or cached
 	std::array<Shelf, accounts> shelves_;
 	std::array<Queue, static_cast<size_t>(State::free) + 1> queues_;
 	RegionList<&Region::in_polled> polled_;

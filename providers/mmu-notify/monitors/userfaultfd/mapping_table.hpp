@@ -10,7 +10,7 @@
 #include <chrono>
 #include <optional>
 
-#include "util/interval_tree.hpp"
+#include "util/interval_set.hpp"
 #include "util/slab.hpp"
 
 namespace vext::mmu {
@@ -90,7 +90,7 @@ private:
 	size_t places_used_ = 0;
 	Record *free_ = nullptr;
 
-	IntervalTree watches_;
+	IntervalSet watches_;
 	IntervalTree records_; // they never overlap
 	IdleSet idle_;	       // those with no watch, and some that have got one again
 	size_t watch_count_ = 0, record_count_ = 0;
