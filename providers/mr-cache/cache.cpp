@@ -42,7 +42,7 @@ Cache::create(const Options &options, Pressure &pressure,
 	for (Admission &each : parts.admissions)
 		if (admission)
 			each.turn_on(parts.reports.delay());
-	if (const int error = parts.sources.add_from_settings())
+	if (const int error = parts.sources.open())
 		return Error{error};
 
 	// With no monitor little is cached, and the cache can do without a thread.

@@ -1,7 +1,5 @@
 #include "miss.hpp"
 
-#include <climits>
-
 #include "util/shortage.hpp"
 
 namespace vext::cache {
@@ -56,13 +54,11 @@ private:
 	Nanoseconds registering_{}, last_pin_{}; // the time in the registrar, in all and last
 };
 
-// What pin() gives when the limits have no room. No registrar gives it.
-constexpr int no_room = INT_MAX;
-
 Miss::Miss(Parts &parts, const Plan &plan, const Pd &pd) : parts_(parts), plan_(plan)
 {
 	range = range_to_register(plan, parts.store);
-	cookie = region_ = &parts.store.begin(source_.key_of(range), source_.terms, &pd, &source_);
+	cookie = region_ =
+		&parts.store.begin(source_.key_of(range), source_.terms, &pd, plan.claim.use.get());
 	takes_dmabufs = parts.registrar.takes_dmabufs();
 
 	const size_t bytes = range.pages().length();
@@ -93,11 +89,12 @@ Result<Made> Miss::run()
 {
 	if (refusal_)
 		give_up_keeping(*refusal_);
+	const Range widest = range;
 	for (Pressure::Relief relief(parts_.pressure, range.pages().length());;) {
 		Pinned pinned = refusal_ ? source_.pin(*this) : source_.watch_and_pin(*this);
 		if (pinned.mr && pinned.watch && pinned.watch->is_polled &&
 		    int_call([this] { return parts_.start_poller(), 0; })) {
-			pinned.watch->end();
+			pinned.watch->end(pinned.token);
 			unpin(*pinned.mr);
 			pinned = VEXT_MR_BYPASS_RESOURCES;
 		}
@@ -109,7 +106,7 @@ Result<Made> Miss::run()
 		// Rounding to pages can take a range past the largest that the device registers,
 		// and devices differ in the error that they then give.
 		else if (range != request_.range())
-			range = request_.range(), earlier.reset();
+			range = request_.range();
 		else if (!is_shortage(pinned.error))
 			return Error{pinned.error};
 		// No eviction can help a range with a hole, and a huge one fails for its size
@@ -118,6 +115,8 @@ Result<Made> Miss::run()
 			return Error{EFAULT};
 		else if (!plan_.evicts || !relief.free_more())
 			return Error{pinned.error};
+		else if (!refusal_)
+			range = widest;
 	}
 }
 
@@ -166,6 +165,7 @@ Made Miss::publish(Pinned pinned)
 	Region &region = *region_;
 	store.give_mr(region, *pinned.mr);
 	region.watch = std::move(pinned.watch);
+	region.token = pinned.token;
 	region.pin_ns = saturated(last_pin_);
 	region.miss_ns = saturated(now() - start_ - registering_);
 	if (refusal_ == VEXT_MR_BYPASS_ADMISSION && timed_)
@@ -185,9 +185,9 @@ Made Miss::publish(Pinned pinned)
 		region.exported = std::move(pinned.exported);
 		if (parts_.evictor.wants_sweeps())
 			parts_.reaper.run_soon();
-		if (region.watch && region.watch->is_polled)
-			parts_.poller.run_by(Clock::now() + Parts::between_polls);
 	}
+	if (region.watch && region.watch->is_polled)
+		parts_.poller.run_by(Clock::now() + Parts::between_polls);
 	store.finish(*std::exchange(region_, nullptr), request_, plan_.serves_local);
 	return {&region.handle, refusal_};
 }

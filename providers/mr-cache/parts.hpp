@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/pressure.hpp"
+#include "source/exit.hpp"
 #include "source/sources.hpp"
 
 namespace vext::cache {
@@ -34,8 +35,10 @@ struct Parts {
 	void start_poller()
 	{
 		const std::lock_guard guard(poller_lock_);
-		if (!has_poller_)
-			poller.start(Worker::start(true));
+		if (has_poller_)
+			return;
+		PerProcess<Exit>::get();
+		poller.start(Worker::start(true));
 		has_poller_ = true;
 	}
 
@@ -66,11 +69,22 @@ struct Parts {
 	// Lets go of memory that has been freed without a report. It rests while none is cached.
 	static constexpr std::chrono::milliseconds between_polls{250};
 	Job poller{[this] {
+		Exit &exit = *PerProcess<Exit>::peek();
+		const std::shared_lock polling(exit.polling);
+		if (exit.has_begun)
+			return never;
+		const Clock::time_point start = Clock::now();
 		auto guard = store.lock();
 		invalidator.poll(guard);
+		// Among very many watches, asking them gets a tenth of the time.
+		const auto pause =
+			std::max<Clock::duration>(between_polls, 10 * (Clock::now() - start));
 		evictor.trim_idle_bytes();
 		releaser.release_dead(guard, true);
-		return store.polled().empty() ? never : Clock::now() + between_polls;
+		return store.polled().empty()
+			       ? never
+			       : Clock::now() +
+					 std::min<Clock::duration>(pause, 10 * between_polls);
 	}};
 
 private:

@@ -25,11 +25,11 @@ constexpr size_t max_pieces = 4096;
 // ENOENT if the pool has gone.
 Result<Made> Cache::register_piece(const Piece &piece, uint32_t pd)
 {
-	Claim claim = parts_.sources.claim(piece.range);
+	const Claim claim = parts_.sources.claim(piece.range);
 	PoolSource source(*claim.source);
 	return miss(parts_,
 		    {piece.request(pd),
-		     {&source, piece.range, {}, claim.use, claim.version},
+		     {&source, piece.range, {}, {}, claim.version},
 		     piece.is_own,
 		     piece.evicts},
 		    [&] { return pools_.find(piece.pool) ? 0 : ENOENT; });

@@ -53,7 +53,7 @@ TEST(counter_spares_the_clients_of_a_channel_too)
 
 TEST(counter_can_be_turned_off)
 {
-	for (const char *value : {"off", "nonsense"}) {
+	for (const char *value : {"off", "0"}) {
 		const Setting setting("VEXT_BPF", value);
 		Pins pins;
 		Cache cache(pins);

@@ -203,3 +203,14 @@ TEST(an_idle_entry_ends_after_its_lifetime_and_a_held_one_does_not)
 		assert_int_equal(cache.stats().evictions, 4);
 	}
 }
+
+TEST(after_a_shortage_the_whole_page_is_registered)
+{
+	Pins pins;
+	pins.before_reg = [&](const vext_mr_request &) { return pins.live() ? ENOMEM : 0; };
+	Cache cache(pins);
+	const Buffer first, second;
+	assert_true(cache.fresh(first));
+	cache.put(cache.get(second.addr() + 100, 100));
+	assert_true(cache.has(second.addr(), page));
+}

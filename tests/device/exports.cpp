@@ -197,3 +197,16 @@ TEST(get_dmabuf_checks_its_arguments_and_keeps_no_other_kind_of_file)
 	assert_int_equal(cache.stats().bypasses_by_reason[VEXT_MR_BYPASS_MEMORY_KIND], 1);
 	assert_int_equal(cache.live, 0);
 }
+
+TEST(an_export_of_a_few_bytes_is_not_used_for_their_whole_page)
+{
+	Accelerator device(true);
+	device.cache.add_pd(1);
+	device.allocate(0);
+	device.cache.map_by_address = [](char *, const vext_mr_request &) { return EFAULT; };
+	device.cache.before_dmabuf = [&] { return device.exported == 1 ? EINVAL : 0; };
+	const vext_mr *few = cache_ops().get(device.cache, device.addr(0) + 256, 64, local, 0);
+	assert_int_equal(few->length, 64);
+	device.cache.put(few);
+	assert_true(device.fresh(0, 1, 1) && device.exported == 3);
+}

@@ -194,16 +194,16 @@ TEST(a_host_entry_never_stands_for_a_sources_memory)
 	assert_int_equal(cache.stats().bypasses_by_reason[VEXT_MR_BYPASS_DEVICE_MEMORY], 1);
 }
 
-TEST(no_source_is_asked_while_earlier_exit_handlers_run)
+TEST(no_source_is_asked_and_no_mr_ends_while_earlier_exit_handlers_run)
 {
 	in_child([] {
 		static Accelerator *device;
 		std::atexit([] {
 			const int before = device->identified;
 			std::this_thread::sleep_for(std::chrono::milliseconds(600));
-			_exit(device->identified != before);
+			_exit(device->identified != before || !device->cache.live);
 		});
-		device = new Accelerator;
+		device = new Accelerator(false, {.max_device_idle_bytes = 1});
 		device->allocate(0);
 		REQUIRE(device->fresh(0));
 		std::exit(2);

@@ -67,7 +67,7 @@ if(TARGET vext)
   set(run $<TARGET_FILE:vext> run --libfabric --)
   libfabric_guest_test(run 6.1 VEXT_MONITOR=ummunotify ${run} ${plain})
   libfabric_guest_test(run/userfaultfd 6.1 VEXT_MONITOR=userfaultfd ${run} ${plain})
-  libfabric_guest_test(run/failed-import 6.1 VEXT_LIBFABRIC_MAX_WATCHES=many VEXT_TEST_UNCACHED=1
-    ${run} ${plain} uncached_*)
+  libfabric_guest_test(run/failed-import 6.1 VEXT_TEST_UNCACHED=1
+    ${run} env VEXT_LIBFABRIC_MAX_WATCHES=many ${plain} uncached_*)
   libfabric_guest_test(pingpong 6.1 ${CMAKE_CURRENT_SOURCE_DIR}/pingpong ${run})
 endif()

@@ -17,7 +17,7 @@ int Releaser::release(Store::Guard &guard, Region &region)
 	guard.unlock();
 	// The allocator may hold this thread up, so it comes last.
 	if (watch)
-		watch->end();
+		watch->end(region.token);
 	const int error = bytes ? registrar_.dereg(*region.pd, region.handle.mr) : 0;
 	exported.reset();
 	watch.reset();

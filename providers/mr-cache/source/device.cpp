@@ -1,11 +1,8 @@
 #include "device.hpp"
 
-#include <mutex>
-#include <shared_mutex>
-
+#include "exit.hpp"
 #include "util/fork_tracking.hpp"
 #include "util/kept_fd.hpp"
-#include "util/per_process.hpp"
 #include "util/shortage.hpp"
 
 namespace vext::cache {
@@ -15,8 +12,9 @@ using Extent = DeviceSource::Extent;
 // A dma-buf of a range. One serves all PDs, as each takes room in the device's BAR.
 class Export {
 public:
-	Export(KeptFd its_fd, uint64_t its_offset, std::vector<Extent> its_extents)
-		: fd(std::move(its_fd)), offset(its_offset), extents(std::move(its_extents))
+	Export(KeptFd its_fd, Range its_range, uint64_t its_offset, std::vector<Extent> its_extents)
+		: fd(std::move(its_fd)), range(its_range), offset(its_offset),
+		  extents(std::move(its_extents))
 	{
 		count++;
 	}
@@ -31,6 +29,7 @@ public:
 	}
 
 	const KeptFd fd;
+	const Range range;
 	const uint64_t offset;
 	const std::vector<Extent> extents; // that were there
 	static inline std::atomic<uint64_t> count{0};
@@ -40,31 +39,6 @@ namespace {
 
 // In one region: 32 GiB of the smallest chunks that CUDA maps.
 constexpr size_t max_extents = 16384;
-
-// Keeps polls away from the drivers that exit handlers are taking apart.
-struct Exit {
-	// Handlers run in reverse. So call this when a source's memory is first in use: its
-	// vendor's handlers are in place by then, and will run after ours.
-	void add_handler()
-	{
-		// A handler cannot be taken back, and a program may add one source over and over.
-		if (handlers++ < 32)
-			std::atexit(wait_for_polls);
-	}
-
-	// A poll may be waiting for a lock that the exiting thread holds, so it gets a second.
-	static void wait_for_polls()
-	{
-		Exit *self = PerProcess<Exit>::peek();
-		if (self && !self->has_begun.exchange(true))
-			std::unique_lock(self->polling, std::chrono::system_clock::now() +
-								std::chrono::seconds(1));
-	}
-
-	std::atomic<uint64_t> handlers{0};
-	std::atomic<bool> has_begun{false};
-	std::shared_timed_mutex polling;
-};
 
 struct DeviceWatch final : Watch {
 	DeviceWatch(std::shared_ptr<DeviceSource> its_source, Range its_range)
@@ -86,16 +60,11 @@ struct DeviceWatch final : Watch {
 		return Validity::current;
 	}
 
-	bool is_worth_keeping(bool) override
-	{
-		const std::shared_lock guard(exit.polling);
-		return exit.has_begun || confirm(range) == Validity::current;
-	}
+	bool is_worth_keeping(bool) override { return confirm(range) == Validity::current; }
 
 	const std::shared_ptr<DeviceSource> source;
 	const Range range;
 	std::vector<Extent> extents;
-	Exit &exit = PerProcess<Exit>::get();
 };
 
 } // namespace
@@ -144,7 +113,7 @@ Result<std::shared_ptr<const Export>> DeviceSource::export_range(Range range,
 	auto fd = KeptFd::from(made.fd, false);
 	if (!fd)
 		return Error{EOPNOTSUPP};
-	return {std::make_shared<const Export>(std::move(*fd), made.offset, extents)};
+	return {std::make_shared<const Export>(std::move(*fd), range, made.offset, extents)};
 }
 
 // By dma-buf where the callbacks and the device can, and otherwise by address.
@@ -153,7 +122,8 @@ Pinned DeviceSource::pin(Pinner &pinner, const std::vector<Extent> &extents)
 	if (!pinner.takes_dmabufs)
 		return pinner.pin(nullptr);
 	const auto &earlier = pinner.earlier;
-	const bool reuses = earlier && earlier->extents == extents && earlier->fd.get() >= 0;
+	const bool reuses = earlier && earlier->range == pinner.range &&
+			    earlier->extents == extents && earlier->fd.get() >= 0;
 	auto exported = reuses ? earlier : export_range(pinner.range, extents);
 	int error = exported.error().code;
 	if (exported) {
@@ -161,7 +131,7 @@ Pinned DeviceSource::pin(Pinner &pinner, const std::vector<Extent> &extents)
 		Pinned pinned = pinner.pin(&place);
 		if (Export::may_keep())
 			pinned.exported = std::move(*exported);
-		if (pinned.mr)
+		if (pinned.mr || pinned.error == Pinner::no_room)
 			return pinned;
 		error = pinned.error;
 		exported->reset();
@@ -176,6 +146,7 @@ Pinned DeviceSource::watch_and_pin(Pinner &pinner)
 {
 	const Range range = pinner.range;
 	auto watch = std::make_shared<DeviceWatch>(shared_from_this(), range);
+	Exit &exit = PerProcess<Exit>::get();
 	std::vector<Extent> &extents = watch->extents;
 	for (uintptr_t next = range.start; next < range.end; next = extents.back().range.end) {
 		auto extent = identify(next);
@@ -197,7 +168,7 @@ Pinned DeviceSource::watch_and_pin(Pinner &pinner)
 		return tracked ? VEXT_MR_BYPASS_FORK_TRACKING : VEXT_MR_BYPASS_UNSTABLE;
 	}
 	if (!used_.exchange(true))
-		watch->exit.add_handler();
+		exit.add_handler();
 	pinned.watch = std::move(watch);
 	return pinned;
 }

@@ -64,21 +64,6 @@ vext_mr_bypass_reason bypass_reason(vext_mmu_refusal refusal)
 	}
 }
 
-struct HostWatch final : Watch {
-	HostWatch(const Reports &its_reports)
-		: Watch(its_reports.channel()->flags & VEXT_MMU_CHANNEL_NEEDS_SETTLE
-				? Check::probe
-				: Check::nothing,
-			false),
-		  reports(its_reports)
-	{
-	}
-	void end() override { reports.ops().unwatch(reports.channel(), watch); }
-
-	const Reports &reports;
-	vext_mmu_watch *watch = nullptr;
-};
-
 // The monitor may hold one pin while it makes the next.
 struct Pins {
 	static int pin(void *self, void **made)
@@ -87,7 +72,7 @@ struct Pins {
 		auto mr = pins.pinner.pin(nullptr);
 		if (mr)
 			*made = &(pins.mrs[pins.count++ % pins.mrs.size()] = *mr);
-		return mr.error().code;
+		return pins.error = mr.error().code;
 	}
 	static void unpin(void *self, void *made)
 	{
@@ -97,6 +82,7 @@ struct Pins {
 	Pinner &pinner;
 	std::array<vext_mr, 2> mrs{};
 	size_t count = 0;
+	int error = 0; // of the last
 };
 
 } // namespace
@@ -111,19 +97,20 @@ Pinned HostSource::watch_and_pin(Pinner &pinner)
 	if (has_huge_pages(pages))
 		return VEXT_MR_BYPASS_MEMORY_KIND;
 
-	auto watch = std::make_shared<HostWatch>(reports_);
 	Pins pins{pinner};
 	const vext_mmu_pinner calls{sizeof(calls), Pins::pin, Pins::unpin, &pins};
 	const HoldError unseen;
 	void *pin = nullptr;
 	vext_mmu_refusal refusal{};
-	watch->watch = reports_.ops().watch_pinned(reports_.channel(), pages.addr(), pages.length(),
-						   reinterpret_cast<uintptr_t>(pinner.cookie),
-						   &calls, &pin, &refusal);
-	if (!watch->watch)
-		return refusal ? Pinned(bypass_reason(refusal)) : Pinned(last_error());
+	vext_mmu_watch *watch = reports_.ops().watch_pinned(
+		reports_.channel(), pages.addr(), pages.length(),
+		reinterpret_cast<uintptr_t>(pinner.cookie), &calls, &pin, &refusal);
+	if (!watch)
+		return refusal || !pins.error ? Pinned(bypass_reason(refusal))
+					      : Pinned(Error{pins.error});
 	Pinned pinned(*static_cast<vext_mr *>(pin));
-	pinned.watch = std::move(watch);
+	pinned.watch = {std::shared_ptr<void>(), static_cast<Watch *>(this)}; // it owns nothing
+	pinned.token = watch;
 	return pinned;
 }
 

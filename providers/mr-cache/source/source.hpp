@@ -2,6 +2,7 @@
 // nothing of the store, to which it describes its memory in the plain data of Terms.
 #pragma once
 
+#include <climits>
 #include <memory>
 #include <optional>
 
@@ -48,22 +49,22 @@ enum class Validity {
 
 using Refusal = std::optional<vext_mr_bypass_reason>;
 
-// What a source keeps for one region. It is called, and destroyed, under no lock.
+// What a source keeps for a region. It is called, and destroyed, under no lock.
 class Watch {
 public:
 	Watch(Check its_check, bool polled) : check(its_check), is_polled(polled) {}
 	Watch(const Watch &) = delete;
 	virtual ~Watch() = default;
 
-	// Gives back what it holds in the kernel. Unlike the destructor, it calls no allocator.
-	virtual void end() {}
+	// Gives back what it holds in the kernel under that token. It calls no allocator.
+	virtual void end(void *) {}
 	// The answer need only be true of these bytes. "Changed" ends the whole region.
 	virtual Validity confirm(Range) { return Validity::current; }
 	// If it is polled, this is asked a few times a second. The argument says whether it is
 	// held.
 	virtual bool is_worth_keeping(bool) { return true; }
 
-	const Check check;
+	Check check;
 	const bool is_polled;
 };
 
@@ -79,11 +80,14 @@ class Export;
 // What a miss lends to a source, to make MRs of one range with.
 class Pinner {
 public:
+	// The error of pin() when the limits have no room. No registrar gives it.
+	static constexpr int no_room = INT_MAX;
+
 	// By address, unless a dma-buf is given.
 	virtual Result<vext_mr> pin(const Dmabuf *through) noexcept = 0;
 	virtual void unpin(const vext_mr &mr) noexcept = 0;
 
-	Range range;
+	Range range; // it may be less than the region's key, and differ from one call to the next
 	void *cookie = nullptr; // names the region in Reports
 	bool takes_dmabufs = false;
 	std::shared_ptr<const Export> earlier; // that of a cached region of this range, if any
@@ -105,6 +109,7 @@ struct Pinned {
 	int error = 0;
 	Refusal refusal;
 	std::shared_ptr<Watch> watch; // null if the memory cannot change
+	void *token = nullptr;
 	std::shared_ptr<const Export> exported;
 };
 
@@ -137,8 +142,8 @@ struct Claim {
 	Source *source = nullptr;
 	Range bounds = all_addresses; // nothing outside them may be registered
 	Refusal refusal{};
-	std::shared_ptr<void> use{}; // keeps the source from being removed
-	uint64_t version = 0;	     // see Sources::stands()
+	std::shared_ptr<Source> use{}; // for one that can be removed: this keeps it
+	uint64_t version = 0;	       // see Sources::stands()
 };
 
 } // namespace vext::cache

@@ -48,8 +48,9 @@ int Sources::add(const vext_mr_source *theirs)
 	return 0;
 }
 
-int Sources::add_from_settings()
+int Sources::open()
 {
+	host_.open();
 	for (std::string_view rest = settings::sources.text(); !rest.empty();) {
 		const std::string name(trim(take_field(rest, ',')));
 		if (name.empty())

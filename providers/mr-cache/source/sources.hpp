@@ -14,6 +14,10 @@ class Sources {
 public:
 	explicit Sources(const Reports &reports) : host_(reports) {}
 
+	// Once the reports are open. It adds those that VEXT_MR_CACHE_SOURCES names. 0, or an errno
+	// value with a reason for ibv_ext_last_error().
+	int open();
+
 	// Under no lock.
 	Claim claim(Range range);
 	// For a source that is not asked, as its memory is not found by address.
@@ -26,8 +30,6 @@ public:
 
 	// 0 or an errno value.
 	int add(const vext_mr_source *callbacks);
-	// The same for those of VEXT_MR_CACHE_SOURCES, with a reason for ibv_ext_last_error().
-	int add_from_settings();
 
 	// Takes out the source of that name, unless is_busy says so of it. It frees nothing.
 	Result<std::shared_ptr<DeviceSource>>

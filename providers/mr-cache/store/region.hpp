@@ -53,7 +53,8 @@ struct alignas(64) Handle {
 using ListHook = boost::intrusive::list_member_hook<
 	boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
-// One MR, and its watch. Its range is its key. Guarded by the store's lock.
+// One MR, and its watch. Its range is its key, of which the MR may cover less. Guarded by the
+// store's lock.
 struct Region : IntervalNode {
 	// docs/architecture.md has the ways between them.
 	enum class State : uint8_t {
@@ -82,8 +83,9 @@ struct Region : IntervalNode {
 	bool was_cached = false; // so that it counts as dead until it is released
 	Handle &handle;
 	const Pd *pd = nullptr;
-	const void *source = nullptr; // only ever compared
-	std::shared_ptr<Watch> watch; // its holders read this without the lock
+	const Source *source = nullptr; // if it can be removed. It is only ever compared
+	std::shared_ptr<Watch> watch;	// its holders read this without the lock
+	void *token = nullptr;
 	std::shared_ptr<const Export> exported;
 	ListHook in_queue, in_polled; // see Store
 

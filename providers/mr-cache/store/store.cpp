@@ -125,7 +125,7 @@ const Region *Store::twin_of(const Region &region) const
 	return newest;
 }
 
-Region &Store::begin(Range key, Terms terms, const Pd *pd, const void *source)
+Region &Store::begin(Range key, Terms terms, const Pd *pd, const Source *source)
 {
 	if (queue(State::free).empty()) {
 		const size_t index = constructed_ % Chunk::size;
@@ -163,6 +163,8 @@ void Store::give_mr(Region &region, const vext_mr &mr)
 void Store::finish(Region &region, const Request &request, bool serves_local)
 {
 	Handle &handle = region.handle;
+	if (region.watch && region.watch->is_polled)
+		polled_.push_back(region);
 	if (region.state != State::pending) {
 		region.central_holds = 1;
 		return;
@@ -182,8 +184,6 @@ void Store::finish(Region &region, const Request &request, bool serves_local)
 
 	shelf(region.terms.account).count++;
 	shelf(region.terms.account).bytes += region.bytes();
-	if (region.watch && region.watch->is_polled)
-		polled_.push_back(region);
 	if (Index *index = index_of(region.terms.space))
 		index->insert(handle, tree_of(region));
 }
@@ -200,7 +200,6 @@ bool Store::retire(Region &region)
 	region.handle.stamp.store(0, std::memory_order_relaxed);
 	if (Index *index = index_of(region.terms.space))
 		index->erase(region.handle);
-	region.in_polled.unlink();
 	shelf(region.terms.account).count--;
 	shelf(region.terms.account).bytes -= region.bytes();
 	dead_bytes_ += region.bytes();
@@ -228,6 +227,7 @@ void Store::begin_release(Region &region)
 	retire(region);
 	if (region.state != State::dead)
 		region.turn = turns_++;
+	region.in_polled.unlink();
 	region.releaser = pthread_self();
 	move(region, State::releasing);
 }

@@ -54,7 +54,7 @@ public:
 	// The newest cached region with the same key and terms, or null.
 	const Region *twin_of(const Region &region) const;
 	// A pending region. Throws std::bad_alloc.
-	Region &begin(Range key, Terms terms, const Pd *pd, const void *source);
+	Region &begin(Range key, Terms terms, const Pd *pd, const Source *source);
 	void give_mr(Region &region, const vext_mr &mr);
 	// Gives the caller a hold of a region with an MR, and caches it if it is still pending.
 	void finish(Region &region, const Request &request, bool serves_local);
@@ -89,7 +89,7 @@ public:
 	Shelf &shelf(Account account) { return shelves_[static_cast<size_t>(account)]; }
 	// Those of any other state, oldest first.
 	Queue &queue(State state) { return queues_[static_cast<size_t>(state)]; }
-	// The cached regions whose watches are polled.
+	// The regions, cached or held, whose watches are polled.
 	RegionList<&Region::in_polled> &polled() { return polled_; }
 
 	uint64_t next_turn() const { return turns_; }
