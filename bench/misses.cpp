@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "bare_userfaultfd.hpp"
+#include "pinners.hpp"
 #include "tests/support/process.hpp"
 #include "workload.hpp"
 
@@ -101,7 +102,25 @@ double idle_wakeups()
 	return static_cast<double>(others_switches() - before);
 }
 
+// A get and put of 64 KiB under that monitor, or a bare pin of it if there is none.
+double use_64_kib(const char *monitor)
+{
+	const test::Setting named("VEXT_MONITOR", monitor);
+	const test::Buffer buffer(64 << 10);
+	const auto time = [&](auto &&pinner) {
+		return each_of(1000, 25, [&] {
+			for (int i = 0; i < 1000; i++)
+				pinner.use(buffer.addr(), buffer.length());
+		});
+	};
+	return monitor ? time(Cached<Ours>()) : time(Uncached());
+}
+
 const bool added = [] {
+	if (!test::notify_ops().probe_monitor(VEXT_MONITOR_PAGEMAP)) {
+		add("hit-pagemap/ours", [] { return use_64_kib("pagemap"); });
+		add("hit-pagemap/pin", [] { return use_64_kib(nullptr); });
+	}
 	add("miss-100/ours", [] { return miss(100); });
 	add("miss-100000/ours", [] { return miss(100000); });
 	add("miss-pin/floor", uncached_pin);

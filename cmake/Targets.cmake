@@ -27,9 +27,9 @@ function(vext_own_cxx_library target)
   endif()
 endfunction()
 
-add_library(vext-verbs STATIC ${PROJECT_SOURCE_DIR}/util/verbs.cpp)
-target_include_directories(vext-verbs PRIVATE ${PROJECT_SOURCE_DIR} ${IBVERBS_INCLUDE_DIRS})
-target_link_libraries(vext-verbs PRIVATE ${CMAKE_DL_LIBS})
+add_library(vext-util STATIC ${PROJECT_SOURCE_DIR}/util/tasks.cpp ${PROJECT_SOURCE_DIR}/util/verbs.cpp)
+target_include_directories(vext-util PRIVATE ${PROJECT_SOURCE_DIR} ${IBVERBS_INCLUDE_DIRS})
+target_link_libraries(vext-util PRIVATE ${CMAKE_DL_LIBS})
 
 # vext_runtime_object(TARGET MAP): a shared object that exports only what its version script names.
 # It is never unloaded, because its tables and threads outlive dlclose, and it binds at load time,
@@ -37,7 +37,7 @@ target_link_libraries(vext-verbs PRIVATE ${CMAKE_DL_LIBS})
 function(vext_runtime_object target map)
   get_filename_component(map ${map} ABSOLUTE)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${target} PRIVATE Threads::Threads vext-settings vext-verbs)
+  target_link_libraries(${target} PRIVATE Threads::Threads vext-settings vext-util)
   vext_own_cxx_library(${target})
   target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/util/unwinder.c)
   target_link_options(${target} PRIVATE

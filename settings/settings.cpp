@@ -31,7 +31,7 @@ Number parse_level(std::string_view text)
 
 Number parse_monitor(std::string_view text)
 {
-	return one_of(text, {"none", "userfaultfd", "ummunotify"});
+	return one_of(text, {"none", "userfaultfd", "ummunotify", "pagemap"});
 }
 
 Number parse_positive(std::string_view text)
@@ -55,7 +55,7 @@ constexpr Type any_text{[](std::string_view) { return Number(0); }, "text"},
 	positive{parse_positive, "a whole number above 0"},
 	duration{parse_milliseconds, "a time such as 500ms, 10s or 5min, or unlimited"},
 	level{parse_level, "error, info, debug, yes or no"},
-	monitor_name{or_auto<parse_monitor>, "auto, ummunotify, userfaultfd or none"};
+	monitor_name{or_auto<parse_monitor>, "auto, ummunotify, userfaultfd, pagemap or none"};
 
 std::string_view Setting::text() const
 {

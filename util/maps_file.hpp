@@ -29,7 +29,9 @@ struct MapsLine {
 		line.permissions = take_field(text, ' ');
 		take_field(text, ' ');
 		const bool has_device = take_field(text, ' ') != "00:00";
-		line.has_file = take_field(text, ' ') != "0" || has_device;
+		const std::string_view inode = take_field(text, ' ');
+		std::from_chars(inode.begin(), inode.end(), line.inode);
+		line.has_file = line.inode || has_device;
 		line.name = trim(text);
 		return line;
 	}
@@ -40,6 +42,7 @@ struct MapsLine {
 
 	Range range;
 	bool has_file = false;
+	uint64_t inode = 0;
 	std::string_view permissions, name; // a long name is cut short
 };
 

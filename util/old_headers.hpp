@@ -42,6 +42,10 @@
 #define UFFD_USER_MODE_ONLY 1
 #endif
 
+#ifndef UFFD_FEATURE_WP_ASYNC
+#define UFFD_FEATURE_WP_ASYNC (1 << 15)
+#endif
+
 #ifndef UFFDIO_CONTINUE
 struct uffdio_continue {
 	uffdio_range range;

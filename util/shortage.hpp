@@ -37,7 +37,7 @@ inline bool is_plain_shortage(int error)
 inline bool is_shortage(int error, ibv_context *device, Range range, unsigned access)
 {
 	const bool plainly = is_plain_shortage(error);
-	if (!plainly && error != EIO && error != EFAULT)
+	if (!plainly && error != EIO && error != EFAULT && error != EPROTO)
 		return false;
 	const KeepErrno keep_errno;
 	ibv_device_attr attr{};
@@ -47,9 +47,10 @@ inline bool is_shortage(int error, ibv_context *device, Range range, unsigned ac
 	if (plainly)
 		return true;
 	// Broadcom's bnxt_re reports a shortage as EIO, or as EFAULT just as it does bad memory.
-	constexpr uint32_t broadcom = 0x14e4;
-	return (!known || attr.vendor_id == broadcom) &&
-	       (error == EIO || could_be_pinned(range, access));
+	// Microsoft's MANA reports any refusal as EPROTO.
+	constexpr uint32_t broadcom = 0x14e4, microsoft = 0x1414;
+	return (!known || attr.vendor_id == (error == EPROTO ? microsoft : broadcom)) &&
+	       (error != EFAULT || could_be_pinned(range, access));
 }
 
 } // namespace vext

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "tasks.hpp"
 
+#include <linux/capability.h>
+
 #include <charconv>
 #include <cstdio>
 
@@ -39,6 +41,29 @@ unsigned number_or_zero(std::string_view text, int base = 10)
 }
 
 } // namespace
+
+std::optional<bool> has_capability(int capability, pid_t thread)
+{
+	__user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, thread};
+	std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+	if (syscall(SYS_capget, &header, sets.data()) && errno == ESRCH)
+		return {};
+	return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+bool may_have_open(std::string_view part_of_path)
+{
+	TaskList descriptors("/proc/self/fd");
+	bool any_seen = false;
+	while (const int fd = descriptors.next()) {
+		Line link{}, path{};
+		std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", fd);
+		any_seen |= readlink(link.data(), path.data(), path.size() - 1) > 0;
+		if (std::string_view(path.data()).find(part_of_path) != std::string_view::npos)
+			return true;
+	}
+	return !any_seen;
+}
 
 bool main_thread_is_alive()
 {
@@ -94,7 +119,7 @@ bool is_joining_caller(pid_t id)
 	return number_or_zero(*call, 16) == static_cast<unsigned>(gettid());
 }
 
-TaskList::TaskList() : folder_(open_for_reading("/proc/self/task")) {}
+TaskList::TaskList(const char *folder) : folder_(open_for_reading(folder)) {}
 
 pid_t TaskList::next()
 {

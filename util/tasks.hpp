@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The threads of this process, as the kernel has them. Nothing here allocates.
+// The threads and descriptors of this process, as the kernel has them. Nothing here allocates.
 #pragma once
 
 #include <dirent.h>
@@ -16,6 +16,12 @@ inline bool task_exists(pid_t id)
 {
 	return syscall(SYS_tgkill, getpid(), id, 0) == 0 || errno != ESRCH;
 }
+
+// Whether that thread, or with 0 the caller, has the capability in effect. Empty if it has gone.
+std::optional<bool> has_capability(int capability, pid_t thread = 0);
+
+// Whether the main thread has a file open with this in its path. True if /proc cannot tell.
+bool may_have_open(std::string_view part_of_path);
 
 // Both are false if /proc cannot tell.
 bool main_thread_is_alive();
@@ -39,7 +45,8 @@ bool is_joining_caller(pid_t id);
 // Reads /proc/self/task. While threads come and go, it can miss some.
 class TaskList {
 public:
-	TaskList();
+	// Or another folder of numbers, but for 0.
+	explicit TaskList(const char *folder = "/proc/self/task");
 
 	// 0 at the end of the list, or if it cannot be read.
 	pid_t next();

@@ -2,47 +2,13 @@
 #include "verbs.hpp"
 
 #include <atomic>
-#include <mutex>
-#include <span>
 
 #include "objects.hpp"
-#include "thread.hpp"
 
 namespace vext {
 namespace {
 
 constinit std::atomic<const Verbs *> found{nullptr};
-
-// A child would inherit the lock that dl_iterate_phdr holds, so no look overlaps a fork.
-constinit std::mutex looking;
-unsigned long long loads_at_last_look = 0;
-
-Range variables_of(const dl_phdr_info &object)
-{
-	Range writable, constant;
-	for (const auto &segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
-		const uintptr_t start = object.dlpi_addr + segment.p_vaddr;
-		if (segment.p_type == PT_LOAD && segment.p_flags & PF_W)
-			writable = {start, start + segment.p_memsz};
-		else if (segment.p_type == PT_GNU_RELRO)
-			constant = {start, start + segment.p_memsz};
-	}
-	return {std::max(writable.start, constant.end), writable.end};
-}
-
-bool has_loaded_more()
-{
-	const DeferSignals defer_signals;
-	const std::unique_lock guard(looking, std::try_to_lock);
-	bool more = false;
-	if (guard)
-		each_object([&](const dl_phdr_info &object) {
-			more = std::exchange(loads_at_last_look, object.dlpi_adds) !=
-			       object.dlpi_adds;
-			return true;
-		});
-	return more;
-}
 
 const Verbs *find()
 {
@@ -54,7 +20,6 @@ const Verbs *find()
 		if (!name.starts_with("libibverbs") || name.starts_with("libibverbs-ext"))
 			return false;
 		path = object.dlpi_name;
-		made->variables = variables_of(object);
 		return true;
 	});
 	if (path.empty() || !(made->library = open_if_loaded(path.c_str()).release()))
@@ -80,18 +45,10 @@ const Verbs *find()
 
 [[gnu::constructor]] void look_at_load()
 {
-	const auto unlock = [] { looking.unlock(); };
-	if (int_call([] { return !find(); }))
-		pthread_atfork([] { looking.lock(); }, unlock, unlock);
+	int_call([] { return !find(); });
 }
 
 } // namespace
-
-const Verbs *loaded_verbs()
-{
-	const Verbs *known = found;
-	return known || !has_loaded_more() ? known : find();
-}
 
 const Verbs &verbs()
 {

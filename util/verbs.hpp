@@ -10,8 +10,7 @@ namespace vext {
 
 // A function is null where this libibverbs is too old for it.
 struct Verbs {
-	void *library;	 // for dlsym
-	Range variables; // its global ones, which take up less than 1 KiB
+	void *library; // for dlsym
 
 	ibv_mr *(*reg_mr_iova2)(ibv_pd *, void *addr, size_t, uint64_t iova, unsigned access);
 	ibv_mr *(*reg_dmabuf_mr)(ibv_pd *, uint64_t offset, size_t, uint64_t iova, int fd,
@@ -23,13 +22,9 @@ struct Verbs {
 	int (*dofork_range)(void *, size_t);
 };
 
-// Until one of these has found it, they take the dynamic linker's locks.
-
-// Null if the process has not loaded one, or another thread is looking just now.
-const Verbs *loaded_verbs();
-
 // For one who has been given a device or a PD. A program that has libibverbs linked statically
-// gets the system's too. Throws std::system_error if there is none.
+// gets the system's too. Throws std::system_error if there is none. Until it has found
+// one, it takes the dynamic linker's locks.
 const Verbs &verbs();
 
 } // namespace vext

@@ -5,7 +5,7 @@ add_library(ibverbs-ext SHARED
   driver.cpp elf_check.cpp last_error.cpp list.cpp load.cpp log.cpp lookup.cpp manifest.cpp
   message.cpp once.cpp plugin.cpp search.cpp
   threads/census.cpp threads/exit_watch.cpp threads/launch.cpp threads/locks.cpp
-  threads/placement.cpp threads/roster.cpp threads/start.cpp ../util/tasks.cpp)
+  threads/placement.cpp threads/roster.cpp threads/start.cpp)
 vext_runtime_object(ibverbs-ext libibverbs-ext.map)
 set_target_properties(ibverbs-ext PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 target_compile_definitions(ibverbs-ext PRIVATE VEXT_PLUGIN_SUBDIR="${VEXT_PLUGIN_SUBDIR}")

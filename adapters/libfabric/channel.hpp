@@ -15,9 +15,6 @@ struct DestroyChannel {
 };
 using Channel = std::unique_ptr<vext_mmu_channel, DestroyChannel>;
 
-// What the user is told of a channel whose monitor is VEXT_MONITOR_NONE.
-constexpr const char *no_monitor = "no monitor is running; vext doctor says why";
-
 // Leaves its reason for ibv_ext_last_error() when it fails.
 inline Result<Channel> open_channel()
 {

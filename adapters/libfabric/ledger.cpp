@@ -5,7 +5,6 @@
 
 #include "providers/mmu-notify/events.hpp"
 #include "util/explain.hpp"
-#include "util/fork_tracking.hpp"
 #include "util/mutex.hpp"
 
 namespace vext::fabric {
@@ -34,7 +33,7 @@ Ledger::Ledger(Channel channel, Doorbell bell, size_t max_watches, Count count)
 
 int Ledger::subscribe(Range range)
 {
-	const bool tracking = fork_tracking_is_on();
+	const bool tracking = fork_tracking_.is_on();
 	const std::lock_guard guard(lock_);
 	const int error =
 		tracking ? EDEADLK : int_call([&] { return admit(range, last_subscribed_at); });

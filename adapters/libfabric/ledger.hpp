@@ -18,6 +18,7 @@
 
 #include "channel.hpp"
 #include "control.hpp"
+#include "util/fork_tracking.hpp"
 #include "util/kept_fd.hpp"
 #include "util/range.hpp"
 
@@ -80,6 +81,7 @@ private:
 	const Doorbell bell_;
 	const size_t max_watches_;
 	const Count count_;
+	ForkTracker fork_tracking_;
 
 	// Guards the rest. Held from reading an event until it is applied, so that whoever finds
 	// the channel empty also finds the records right. Taken inside libfabric's lock.

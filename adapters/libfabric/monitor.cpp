@@ -7,6 +7,7 @@
 #include <rdma/fi_ext.h>
 
 #include "adapters/common/libfabric_versions.hpp"
+#include "adapters/common/reasons.hpp"
 #include "adapters/common/switches.hpp"
 #include "notifier.hpp"
 #include "plugins.hpp"
@@ -85,7 +86,7 @@ int start_running()
 	if (!channel)
 		return channel.error().code;
 	if ((*channel)->monitor == VEXT_MONITOR_NONE) {
-		report_failure(no_monitor);
+		report_failure(adapter::no_monitor);
 		return 0;
 	}
 	auto bell = Doorbell::create();
@@ -145,8 +146,8 @@ int subscribe(fid_mem_monitor *, const void *addr, size_t length)
 	count(adapter::registered);
 	if (error)
 		count(adapter::not_kept);
-	if (error == EDEADLK)
-		report_failure("libibverbs tracks pages for ibv_fork_init");
+	if (error == EDEADLK || error == EXDEV)
+		report_failure(error == EXDEV ? adapter::beside_gpu : adapter::tracks_forks);
 	return -error;
 }
 
@@ -248,7 +249,7 @@ int check_settings()
 		4 * std::clamp<uint64_t>(per_domain.value_or(0), 1024, 65536));
 	auto trial = open_channel();
 	if (trial && (*trial)->monitor == VEXT_MONITOR_NONE)
-		report_failure(no_monitor);
+		report_failure(adapter::no_monitor);
 	return trial.error().code;
 }
 

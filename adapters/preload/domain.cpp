@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "domain.hpp"
 
+#include <bit>
 #include <memory>
 
 #include <infiniband/verbs_ext_driver.h>
 
+#include "adapters/common/reasons.hpp"
 #include "adapters/common/run.hpp"
 #include "forks.hpp"
 #include "inside.hpp"
@@ -75,6 +77,8 @@ int Domain::dereg(void *self, ibv_mr *, void *context)
 	const Inside inside;
 	auto *loan = static_cast<Loan *>(context);
 	const bool was_idle = std::exchange(loan->idle, false);
+	if (loan->mr && was_idle && static_cast<Domain *>(self)->untracks())
+		loan->mr->length = 0;
 	const int error = loan->mr ? deregister(loan->mr) : 0;
 	// After an error the cache tries again.
 	if (!error)
@@ -98,8 +102,11 @@ void Domain::open()
 			adapter::go_without("a PD is not cached", "too many others are");
 		return;
 	}
+	refused_ = shared_.fork_tracking.get() == ForkTracking::needed;
+	if (refused_)
+		return shared_.explain(adapter::tracks_forks);
 	const vext_mr_registrar registrar{sizeof(registrar), reg, dereg, this};
-	const unsigned flags = VEXT_MR_CACHE_FLUSH_ON_FORK |
+	const unsigned flags = VEXT_MR_CACHE_FLUSH_ON_FORK | VEXT_MR_CACHE_UNTRACKED |
 			       (device_ ? VEXT_MR_CACHE_ON_DEVICE : 0) |
 			       (adapter::options().cache_remote ? VEXT_MR_CACHE_KEEP_KEYS : 0);
 	const vext_mr_cache_attr attr{.size = sizeof(attr),
@@ -115,12 +122,25 @@ void Domain::open()
 	if (refused_)
 		return adapter::go_without("nothing is cached", ibv_ext_last_error());
 	shared_.caches++;
+}
 
+// Some reasons hold for the whole process, and can arise at any time. A query is slow, so it is
+// made less and less often.
+void Domain::look_at_bypasses()
+{
+	constexpr uint64_t at_least_every = 1024;
+	if (!adapter::options().strict && !adapter::options().stats)
+		return;
+	const uint64_t count = ++first_loans_;
 	vext_mr_cache_stats stats{};
-	if (adapter::options().strict && !ops_->query(cache_, &stats, sizeof(stats)) &&
+	if ((!std::has_single_bit(count) && count % at_least_every) ||
+	    ops_->query(cache_, &stats, sizeof(stats)))
+		return;
+	if (stats.bypasses_by_reason[VEXT_MR_BYPASS_GPU_HMM])
+		shared_.explain(adapter::beside_gpu);
+	if (stats.bypasses_by_reason[VEXT_MR_BYPASS_NO_MONITOR] ||
 	    stats.monitor == VEXT_MONITOR_NONE)
-		adapter::go_without("nothing is cached",
-				    "no monitor is running; vext doctor says why");
+		shared_.explain(adapter::no_monitor);
 }
 
 ibv_mr *Domain::lend(Range range, unsigned access)
@@ -144,8 +164,14 @@ ibv_mr *Domain::lend(Range range, unsigned access)
 	if (!handle)
 		return nullptr;
 	auto &loan = *static_cast<Loan *>(handle->context);
+	if (loan.idle && untracks() && verbs().dontfork_range(range.addr(), range.length())) {
+		ops_->put(cache_, handle);
+		return nullptr;
+	}
 	if (std::exchange(loan.handle, handle))
 		shared_.count(adapter::hits);
+	else
+		look_at_bypasses();
 	idle_ -= std::exchange(loan.idle, false);
 	loan.forks = Forks::now();
 	show(*handle->mr, range);
@@ -176,11 +202,13 @@ bool Domain::take_back(ibv_mr *mr, bool nested)
 		return false;
 	}
 	loans_.erase(found);
-	const Range range = range_of(*loan.handle);
+	const Range shown = range_of(*mr), range = range_of(*loan.handle);
 	show(*mr, range);
 	loan.idle = true;
 	idle_++;
 	revoke_disowned(guard);
+	if (untracks())
+		verbs().dofork_range(shown.addr(), shown.length());
 	// If this fails to deregister, the MR stays the cache's, which tries again.
 	ops_->put(cache_, loan.handle);
 	if (Forks::any_since(forks))

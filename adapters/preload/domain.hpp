@@ -70,6 +70,9 @@ private:
 	static int dereg(void *self, ibv_mr *mr, void *context);
 
 	void open();
+	void look_at_bypasses();
+	// While an MR is idle, libibverbs' fork tracking does not count it.
+	bool untracks() const { return shared_.fork_tracking.known() == ForkTracking::needless; }
 	void disown(Loan &loan);
 	void revoke_disowned(std::unique_lock<Mutex> &guard);
 
@@ -86,7 +89,7 @@ private:
 	vext_mr_cache *cache_ = nullptr;
 	bool refused_ = false;
 	std::atomic<size_t> idle_{0}; // MRs that the program has deregistered, and we have not
-	std::atomic<uint64_t> protections_seen_{0};
+	std::atomic<uint64_t> protections_seen_{0}, first_loans_{0};
 
 	// Guards the loans. Nothing allocates or calls the cache under it.
 	Mutex lock_;

@@ -10,6 +10,7 @@
 #include "adapters/common/report.hpp"
 #include "adapters/common/run.hpp"
 #include "protections.hpp"
+#include "util/fork_tracking.hpp"
 
 namespace vext::preload {
 
@@ -25,10 +26,20 @@ struct Shared {
 		report->count(adapter::Stack::verbs, figure);
 	}
 
+	// Says why the process gets no caching, if the user has asked to hear of that.
+	void explain(const char *why)
+	{
+		if ((adapter::options().strict || adapter::options().stats) &&
+		    !has_explained.exchange(true))
+			adapter::go_without("nothing is cached", why);
+	}
+
 	// Only for one who asks, as every thread would write to it. `vext stat` shows our caches.
 	adapter::Report *const report =
 		adapter::options().wants_counts() ? &adapter::Report::get() : nullptr;
 	Protections protections;
+	ForkTracker fork_tracking;
+	std::atomic<bool> has_explained{false};
 	// Held to open or close a cache, which allocates under a lock of the cache's. A thread that
 	// cannot have it goes without, as it may hold the allocator's lock.
 	std::mutex opening;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "cache.hpp"
 
+#include "adapters/common/reasons.hpp"
 #include "layout_check.hpp"
 #include "util/old_headers.hpp"
 #include "util/thread.hpp"
@@ -221,6 +222,8 @@ void Cache::before_pin(Region &region, const void *arg)
 	count(adapter::not_kept);
 	if (refusal == VEXT_MMU_REFUSED_NO_MONITOR)
 		int_call([this] { return process_.note_off("the monitor has stopped"), 0; });
+	if (refusal == VEXT_MMU_REFUSED_GPU_HMM)
+		int_call([this] { return process_.note_off(adapter::beside_gpu), 0; });
 }
 
 // UCX merges a request with the regions that it overlaps, by deregistering those and then

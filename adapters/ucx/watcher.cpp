@@ -3,9 +3,9 @@
 
 #include <array>
 
+#include "adapters/common/reasons.hpp"
 #include "providers/mmu-notify/events.hpp"
 #include "settings/settings.hpp"
-#include "util/fork_tracking.hpp"
 #include "util/mutex.hpp"
 
 namespace vext::ucx {
@@ -22,7 +22,7 @@ Result<std::shared_ptr<Watcher>> Watcher::create(adapter::Report &report)
 	auto watcher = std::make_shared<Watcher>(*ops, channel, report);
 	if (channel->monitor != VEXT_MONITOR_NONE)
 		return watcher;
-	ibv_ext_set_error("no monitor is running; vext doctor says why");
+	ibv_ext_set_error("%s", adapter::no_monitor);
 	return Error{EOPNOTSUPP};
 }
 
@@ -65,7 +65,7 @@ Watcher::Record *Watcher::watch(const Library &library, Range range,
 	// UCX turns fork tracking on, so its pin will split the mapping. The module would report
 	// that as a change, each time anew. So we have libibverbs split it before the watch begins.
 	record->kept_from_children = channel_->monitor == VEXT_MONITOR_UMMUNOTIFY &&
-				     fork_tracking_is_on() &&
+				     fork_tracking_.is_on() &&
 				     !verbs().dontfork_range(range.addr(), range.length());
 	record->watch = ops_.watch(channel_, range.addr(), range.length(),
 				   reinterpret_cast<uintptr_t>(record.get()), &refusal);

@@ -9,6 +9,7 @@
 
 #include "adapters/common/report.hpp"
 #include "library.hpp"
+#include "util/fork_tracking.hpp"
 
 namespace vext::ucx {
 
@@ -71,6 +72,7 @@ private:
 	vext_mmu_channel *const channel_;
 	adapter::Report &report_;
 	std::atomic<uint64_t> told_{0};
+	ForkTracker fork_tracking_;
 
 	// Held from reading an event until UCX has been told, and to free a record. It may be taken
 	// with a cache's lock held, as telling UCX only ever tries that one.

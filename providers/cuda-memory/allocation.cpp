@@ -24,6 +24,15 @@ bool denies_the_address(Status status)
 	}
 }
 
+// The program can change memory that it has only had CUDA pin, and the id would stay. This call is
+// documented to fail for such memory.
+bool is_cudas_own(const Libcuda &cuda, const Allocation &pinned, Address address)
+{
+	const InContext in_context(cuda, pinned.context);
+	unsigned flags = 0;
+	return cuda.host_get_flags(&flags, reinterpret_cast<void *>(address)) == Status::success;
+}
+
 } // namespace
 
 Allocation allocation_at(const Libcuda &cuda, Address address)
@@ -51,8 +60,11 @@ Allocation allocation_at(const Libcuda &cuda, Address address)
 		found.kind = Kind::managed;
 	else if (pool)
 		found.kind = Kind::pool;
-	else if (type == MemoryType::none || (type == MemoryType::host && found.context))
+	else if (type == MemoryType::none)
 		found.kind = Kind::not_ours;
+	else if (type == MemoryType::host && found.context)
+		found.kind = found.id && is_cudas_own(cuda, found, address) ? Kind::host
+									    : Kind::not_ours;
 	else if (!found.context || !ipc_capable)
 		found.kind = Kind::mapped;
 	else if (type == MemoryType::device && found.id && address - found.start < found.length)

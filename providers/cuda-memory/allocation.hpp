@@ -8,8 +8,9 @@ namespace vext::cuda {
 
 struct Allocation {
 	enum class Kind {
-		not_ours, // host memory, pinned or not, or no memory at all
+		not_ours, // the program's own memory, pinned or not, or no memory at all
 		plain,	  // from cuMemAlloc, which is what cudaMalloc calls
+		host,	  // from cuMemHostAlloc
 		managed,
 		pool,
 		mapped, // by cuMemMap, or from another process
@@ -24,7 +25,7 @@ struct Allocation {
 	int ordinal = 0;	   // of its GPU
 };
 
-// One call to the driver, which changes nothing and needs no current context.
+// It changes nothing, and needs no current context.
 Allocation allocation_at(const Libcuda &cuda, Address address);
 
 } // namespace vext::cuda

@@ -16,26 +16,6 @@ namespace {
 
 using Kind = Allocation::Kind;
 
-// Makes a context current for a scope. With null, or if that fails, the thread keeps what it has.
-class InContext {
-public:
-	InContext(const Libcuda &cuda, Context context)
-		: cuda_(cuda), pushed_(context && cuda.push_context(context) == Status::success)
-	{
-	}
-	InContext(const InContext &) = delete;
-	~InContext()
-	{
-		Context popped = nullptr;
-		if (pushed_)
-			cuda_.pop_context(&popped);
-	}
-
-private:
-	const Libcuda &cuda_;
-	const bool pushed_;
-};
-
 bool gpu_exports(const Libcuda &cuda, int ordinal)
 {
 	int device = 0, supported = 0;

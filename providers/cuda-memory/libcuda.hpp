@@ -53,9 +53,30 @@ struct Libcuda {
 	Status (*device_get_attribute)(int *value, unsigned which, int device);
 	Status (*push_context)(Context);
 	Status (*pop_context)(Context *);
+	Status (*host_get_flags)(unsigned *flags, void *address);
 	// Null before CUDA 11.7.
 	Status (*get_handle_for_range)(void *handle, Address, size_t length, unsigned type,
 				       unsigned long long flags);
+};
+
+// Makes a context current for a scope. With null, or if that fails, the thread keeps what it has.
+class InContext {
+public:
+	InContext(const Libcuda &cuda, Context context)
+		: cuda_(cuda), pushed_(context && cuda.push_context(context) == Status::success)
+	{
+	}
+	InContext(const InContext &) = delete;
+	~InContext()
+	{
+		Context popped = nullptr;
+		if (pushed_)
+			cuda_.pop_context(&popped);
+	}
+
+private:
+	const Libcuda &cuda_;
+	const bool pushed_;
 };
 
 // Null while the program has not loaded one. It never loads one itself.

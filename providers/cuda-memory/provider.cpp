@@ -48,15 +48,18 @@ int identify(void *, void *addr, vext_mr_extent *extent)
 	if (!cuda)
 		return ENOENT;
 	const Allocation allocation = allocation_at(*cuda, reinterpret_cast<Address>(addr));
-	if (allocation.kind == Kind::not_ours)
+	if (allocation.kind == Kind::not_ours ||
+	    (allocation.kind == Kind::host && extent->size < sizeof(*extent)))
 		return ENOENT;
-	if (allocation.kind != Kind::plain) {
+	if (allocation.kind != Kind::plain && allocation.kind != Kind::host) {
 		log_refusal(allocation.kind, addr);
 		return EOPNOTSUPP;
 	}
 	extent->addr = reinterpret_cast<void *>(allocation.start);
 	extent->length = allocation.length;
 	extent->id = allocation.id;
+	if (allocation.kind == Kind::host)
+		extent->flags = VEXT_MR_EXTENT_HOST;
 	return 0;
 }
 

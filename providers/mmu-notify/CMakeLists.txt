@@ -19,8 +19,7 @@ vext_add_provider(vext-mmu-notify
   monitors/userfaultfd/self_test.cpp
   monitors/userfaultfd/userfaultfd.cpp
   monitors/userfaultfd/watches.cpp
-  provider.cpp
-  ../../util/tasks.cpp)
+  provider.cpp)
 target_include_directories(vext-mmu-notify PRIVATE .)
 
 vext_man_page(vext_mmu_notify.7)

@@ -4,7 +4,6 @@
 #include <sys/epoll.h>
 
 #include "util/explain.hpp"
-#include "util/fork_tracking.hpp"
 
 namespace vext::mmu {
 namespace {
@@ -15,7 +14,7 @@ struct Refusal {
 };
 
 // In the order of enum vext_mmu_refusal.
-constexpr std::array<Refusal, 10> refusals{{{"nothing", 0},
+constexpr std::array<Refusal, 11> refusals{{{"nothing", 0},
 					    {"no-monitor", EOPNOTSUPP},
 					    {"unmapped", EFAULT},
 					    {"memory-kind", EMEDIUMTYPE},
@@ -24,7 +23,8 @@ constexpr std::array<Refusal, 10> refusals{{{"nothing", 0},
 					    {"resources", ENOSPC},
 					    {"unstable", EAGAIN},
 					    {"fork-tracking", EDEADLK},
-					    {"noisy", ECANCELED}}};
+					    {"noisy", ECANCELED},
+					    {"gpu-hmm", EXDEV}}};
 
 constexpr uint64_t always_settled = 0;
 
@@ -89,11 +89,13 @@ Result<std::unique_ptr<Channel>> Channel::create(uint32_t attr_flags)
 		return explain({error}, "cannot create an epoll descriptor");
 	if (const int error = channel->join_monitor())
 		return explain({error}, "cannot pass an eventfd to the monitor's thread");
+	channel->monitor_->reconsider();
 	return channel;
 }
 
 Channel::Channel(Subscription subscription, Doorbell bell, uint32_t attr_flags)
-	: vext_mmu_channel{}, monitor_(std::move(subscription)), mailbox_(std::move(bell))
+	: vext_mmu_channel{}, monitor_(std::move(subscription)), mailbox_(std::move(bell)),
+	  minds_forks_(!(attr_flags & VEXT_MMU_UNTRACKED_PINS))
 {
 	size = sizeof(vext_mmu_channel);
 	mapping_calls = settled_at = &always_settled;
@@ -106,7 +108,7 @@ Channel::Channel(Subscription subscription, Doorbell bell, uint32_t attr_flags)
 	}
 	mailbox_.avoids_noise = attr_flags & VEXT_MMU_AVOID_NOISE;
 	delay_ns = static_cast<uint64_t>(monitor_->delay().count());
-	monitor = monitor_.kind();
+	monitor = monitor_.kind() == VEXT_MONITOR_PAGEMAP ? VEXT_MONITOR_NONE : monitor_.kind();
 	fd = mailbox_.fd();
 	generation = monitor_->generation();
 	last_read_at_ = __atomic_load_n(generation, __ATOMIC_RELAXED);
@@ -226,13 +228,16 @@ Result<Watch *> Channel::watch(Range range, uint64_t cookie, const vext_mmu_pinn
 		refusal = why;
 		return Error{refusals[why].error};
 	};
-	if (pinner && seen_fork_tracking_)
+	if (pinner && fork_tracking_.known() > ForkTracking::off)
 		return refuse(VEXT_MMU_REFUSED_FORK_TRACKING);
 
 	// Reading an event does not mean that the change has ended, so each try has a new watch.
 	Pin held(pinner);
 	for (int tries = 0; tries < 4; tries++) {
 		OwnedWatch attempt = start_watch(range, cookie, refusal);
+		// Only a call that pins may allocate.
+		if (refusal == VEXT_MMU_REFUSED_GPU_HMM && pinner && monitor_->reconsider())
+			continue;
 		if (!attempt)
 			return refuse(refusal);
 		if (pinner) {
@@ -241,10 +246,8 @@ Result<Watch *> Channel::watch(Range range, uint64_t cookie, const vext_mmu_pinn
 				continue;
 			if (const int error = held.renew())
 				return Error{error};
-			if (fork_tracking_is_on()) {
-				seen_fork_tracking_ = true;
+			if (minds_forks_ && fork_tracking_.is_on())
 				return refuse(VEXT_MMU_REFUSED_FORK_TRACKING);
-			}
 			monitor_->seal(*attempt);
 		}
 		if (advance(*attempt, Watch::State::armed)) {

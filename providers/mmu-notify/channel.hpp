@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "hub.hpp"
+#include "util/fork_tracking.hpp"
 #include "util/slab.hpp"
 
 namespace vext::mmu {
@@ -66,7 +67,8 @@ private:
 	std::atomic<uint64_t> last_read_at_{0}; // the generation at the last read_events
 	std::atomic<uint64_t> quiet_at_{0};	// a generation at which the mailbox was empty
 
-	std::atomic<bool> seen_fork_tracking_{false};
+	ForkTracker fork_tracking_;
+	bool minds_forks_;
 
 	// Not from the program's allocator, whose lock a thread that waits for ours may hold.
 	Mutex watches_lock_; // never taken with the monitor's lock

@@ -54,7 +54,8 @@ vext_mmu_channel *create_channel(const vext_mmu_channel_attr *theirs)
 		auto attr = theirs ? copy_in(theirs) : vext_mmu_channel_attr{};
 		if (!attr)
 			return explain(attr.error(), "bad size of struct vext_mmu_channel_attr");
-		if (attr->flags & ~unsigned{VEXT_MMU_ORDERED_UNMAPS | VEXT_MMU_AVOID_NOISE})
+		if (attr->flags & ~unsigned{VEXT_MMU_ORDERED_UNMAPS | VEXT_MMU_AVOID_NOISE |
+					    VEXT_MMU_UNTRACKED_PINS})
 			return explain({EINVAL}, "unknown flag in struct vext_mmu_channel_attr");
 		auto channel = Channel::create(attr->flags);
 		if (!channel)

@@ -27,7 +27,8 @@ extern "C" {
 enum vext_monitor {
 	VEXT_MONITOR_NONE,
 	VEXT_MONITOR_USERFAULTFD,
-	VEXT_MONITOR_UMMUNOTIFY
+	VEXT_MONITOR_UMMUNOTIFY,
+	VEXT_MONITOR_PAGEMAP /* it has no events, so only vext-mr-cache uses it, and no channel */
 };
 
 /* Why a monitor cannot vouch for a range, with the errno that goes with it. */
@@ -41,7 +42,8 @@ enum vext_mmu_refusal {
 	VEXT_MMU_REFUSED_RESOURCES,	/* ENOSPC: out of watches, mappings or memory */
 	VEXT_MMU_REFUSED_UNSTABLE,	/* EAGAIN: mappings kept changing, or may still be */
 	VEXT_MMU_REFUSED_FORK_TRACKING, /* EDEADLK: ibv_fork_init() tracking is active */
-	VEXT_MMU_REFUSED_NOISY		/* ECANCELED: see VEXT_MMU_AVOID_NOISE */
+	VEXT_MMU_REFUSED_NOISY,		/* ECANCELED: see VEXT_MMU_AVOID_NOISE */
+	VEXT_MMU_REFUSED_GPU_HMM /* EXDEV: the process uses a GPU that userfaultfd would hinder */
 };
 
 enum vext_mmu_channel_attr_flags {
@@ -54,7 +56,9 @@ enum vext_mmu_channel_attr_flags {
 	 * Under userfaultfd, a watch slows every unmap and discard in its whole mapping. Where
 	 * those are frequent, fire this channel's watches and refuse new ones for a while.
 	 */
-	VEXT_MMU_AVOID_NOISE = 1 << 1
+	VEXT_MMU_AVOID_NOISE = 1 << 1,
+	/* The caller sees to libibverbs' fork tracking, so watch_pinned does not refuse for it. */
+	VEXT_MMU_UNTRACKED_PINS = 1 << 2
 };
 
 struct vext_mmu_channel_attr {

@@ -4,7 +4,8 @@ vext_publish_headers(infiniband vext_mr_cache.h vext_mr_cache.hpp vext_mr_cache_
 vext_add_provider(vext-mr-cache
   cache.cpp look_up.cpp miss.cpp pds_and_pools.cpp provider.cpp registrar.cpp worker.cpp
   policy/admission.cpp policy/evictor.cpp policy/limits.cpp policy/pressure.cpp policy/releaser.cpp
-  source/device.cpp source/dmabuf.cpp source/host.cpp source/reports.cpp source/sources.cpp
+  source/device.cpp source/dmabuf.cpp source/host.cpp source/pagemap.cpp
+  source/reports.cpp source/sources.cpp
   stats/publisher.cpp stats/statistics.cpp
   store/hint_table.cpp store/index.cpp store/store.cpp)
 target_include_directories(vext-mr-cache PRIVATE .)

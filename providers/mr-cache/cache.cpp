@@ -64,7 +64,7 @@ Cache::create(const Options &options, Pressure &pressure,
 
 	cache->membership_.emplace(pressure, parts.evictor, parts.registrar,
 				   options.flushes_on_fork());
-	parts.statistics.log_start(parts.reports.ops().monitor_name(parts.reports.monitor()),
+	parts.statistics.log_start(parts.reports.ops().monitor_name(parts.monitor()),
 				   parts.budget.limits().bytes.max,
 				   parts.budget.limits().regions.max);
 	return cache;
@@ -122,7 +122,7 @@ Result<const vext_mr *> Cache::get(Request request, Validity answer, Probes &pro
 				return &found->mr;
 			}
 		}
-		answer = validate(parts_, *found, request.range(), probes);
+		answer = validate(parts_, *found, request.range(), request.access, probes);
 		if (answer == Validity::current) {
 			parts_.statistics.count_hit();
 			return &found->mr;
@@ -257,7 +257,7 @@ vext_mr_cache_stats Cache::query()
 	stats.max_bytes = limits.bytes.max;
 	stats.max_regions = limits.regions.max;
 	stats.max_device_idle_bytes = limits.device_idle_bytes;
-	stats.monitor = parts_.reports.monitor();
+	stats.monitor = parts_.monitor();
 	stats.flags = flags_;
 	return stats;
 }

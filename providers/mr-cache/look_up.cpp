@@ -104,7 +104,8 @@ namespace {
 	if (!held)
 		held = search_and_hold(cache, request);
 	const Validity answer =
-		held ? validate(cache.parts(), *held, request.range(), probes) : Validity::changed;
+		held ? validate(cache.parts(), *held, request.range(), request.access, probes)
+		     : Validity::changed;
 	if (answer == Validity::current) [[likely]]
 		return count_hit(cache, *held);
 	return get_locked(cache, request, held, answer, probes);

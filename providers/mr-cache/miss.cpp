@@ -10,10 +10,15 @@ uint32_t saturated(Nanoseconds time)
 	return static_cast<uint32_t>(std::min<Nanoseconds::rep>(time.count(), UINT32_MAX));
 }
 
-// All of the pages that are pinned anyway, where that widens no right.
-Range range_to_register(const Plan &plan, const Store &store)
+// All of the pages that are pinned anyway, or all that the source would have, where that widens no
+// right.
+Range range_to_register(const Plan &plan, const Parts &parts)
 {
 	const Request &request = plan.request;
+	const Store &store = parts.store;
+	if (plan.claim.is_one_piece && !request.is_remote() && !(request.flags & VEXT_MR_TIGHT) &&
+	    plan.claim.bounds.length() <= parts.budget.limits().device_idle_bytes)
+		return plan.claim.bounds;
 	const bool tight =
 		request.flags & VEXT_MR_TIGHT && !store.has_other_bytes_around(request.range());
 	return request.exact() || tight ? request.range()
@@ -49,6 +54,7 @@ private:
 	Region *region_ = nullptr;
 	Refusal refusal_ = plan_.claim.refusal; // why it is not to be kept
 
+	bool by_address_ = true; // the last pin
 	bool timed_ = true;
 	Clock::time_point start_;
 	Nanoseconds registering_{}, last_pin_{}; // the time in the registrar, in all and last
@@ -56,7 +62,7 @@ private:
 
 Miss::Miss(Parts &parts, const Plan &plan, const Pd &pd) : parts_(parts), plan_(plan)
 {
-	range = range_to_register(plan, parts.store);
+	range = range_to_register(plan, parts);
 	cookie = region_ =
 		&parts.store.begin(source_.key_of(range), source_.terms, &pd, plan.claim.use.get());
 	takes_dmabufs = parts.registrar.takes_dmabufs();
@@ -69,6 +75,8 @@ Miss::Miss(Parts &parts, const Plan &plan, const Pd &pd) : parts_(parts), plan_(
 	if (source_.terms.account != Account::pinned_bytes) {
 		if (const Region *twin = parts.store.twin_of(*region_))
 			earlier = twin->exported;
+	} else if (!refusal_ && parts.registrar.keeps_nothing()) {
+		refusal_ = VEXT_MR_BYPASS_FORK_TRACKING;
 	} else if (!refusal_ && !admission_.admits(bytes)) {
 		refusal_ = VEXT_MR_BYPASS_ADMISSION;
 		timed_ = admission_.wants_sample(bytes);
@@ -136,6 +144,7 @@ Result<vext_mr> Miss::pin(const Dmabuf *through) noexcept
 		return Error{no_room};
 	const Clock::time_point start = now();
 	auto made = parts_.registrar.reg(*region_->pd, range, request_.access, through);
+	by_address_ = !through;
 	last_pin_ = now() - start;
 	registering_ += last_pin_;
 	return made;
@@ -160,6 +169,8 @@ bool Miss::is_shortage(int error) const
 // one will find it in the store.
 Made Miss::publish(Pinned pinned)
 {
+	if (pinned.watch && by_address_)
+		refusal_ = parts_.registrar.prepare_to_keep(*pinned.mr);
 	Store &store = parts_.store;
 	const auto guard = store.lock();
 	Region &region = *region_;

@@ -24,9 +24,17 @@ struct Options {
 struct Parts {
 	Parts(const Options &options, Pressure &its_pressure)
 		: statistics(options.attr.name), pds{{0, {options.pd, options.on_device()}}},
-		  registrar(options.registrar), pressure(its_pressure),
+		  registrar(options.registrar, options.attr.flags & VEXT_MR_CACHE_UNTRACKED),
+		  pressure(its_pressure),
 		  budget(choose_limits(options.attr, first_pd.device), pressure.tally)
 	{
+	}
+
+	vext_monitor monitor() const
+	{
+		return reports.monitor() == VEXT_MONITOR_NONE && sources.reads_frames()
+			       ? VEXT_MONITOR_PAGEMAP
+			       : reports.monitor();
 	}
 
 	// Has the polled watches asked from now on. Their sources run the program's callbacks,

@@ -42,8 +42,9 @@ Result<Options> check_options(ibv_pd *pd, const vext_mr_cache_attr *theirs)
 	auto attr = theirs ? copy_in(theirs) : vext_mr_cache_attr{};
 	if (!attr)
 		return explain(attr.error(), "bad size of struct vext_mr_cache_attr");
-	if (attr->flags & ~unsigned{VEXT_MR_CACHE_ORDERED_UNMAPS | VEXT_MR_CACHE_FLUSH_ON_FORK |
-				    VEXT_MR_CACHE_ON_DEVICE | VEXT_MR_CACHE_KEEP_KEYS})
+	if (attr->flags &
+	    ~unsigned{VEXT_MR_CACHE_ORDERED_UNMAPS | VEXT_MR_CACHE_FLUSH_ON_FORK |
+		      VEXT_MR_CACHE_ON_DEVICE | VEXT_MR_CACHE_KEEP_KEYS | VEXT_MR_CACHE_UNTRACKED})
 		return explain({EINVAL}, "unknown flag in struct vext_mr_cache_attr");
 	if (attr->name && !*attr->name)
 		return explain({EINVAL}, "the cache's name is empty");
@@ -124,7 +125,8 @@ bool is_current(vext_mr_cache *opened, const vext_mr *mr)
 	Probes probes(0);
 	const auto *handle = reinterpret_cast<const Handle *>(mr);
 	return cache.parts().store.has_cached(mr) &&
-	       validate(cache.parts(), *handle, handle->peek_range(), probes) == Validity::current;
+	       validate(cache.parts(), *handle, handle->peek_range(), 0, probes) ==
+		       Validity::current;
 }
 
 int invalidate(vext_mr_cache *opened, void *addr, size_t length)

@@ -54,6 +54,19 @@ Result<vext_mr> Registrar::reg(const Pd &pd, Range range, uint32_t access, const
 	return made;
 }
 
+// Without callbacks the context is ours, and says that this has been done.
+Refusal Registrar::prepare_to_keep(vext_mr &mr)
+{
+	if (untracked_ || !fork_tracking_.is_on())
+		return {};
+	if (keeps_nothing() || fork_tracking_.known() == ForkTracking::unknown)
+		return VEXT_MR_BYPASS_FORK_TRACKING;
+	if (verbs().dofork_range(mr.addr, mr.length))
+		return VEXT_MR_BYPASS_UNSTABLE;
+	mr.context = this;
+	return {};
+}
+
 int Registrar::dereg(const Pd &pd, const vext_mr &mr) noexcept
 {
 	// A program that has closed all its descriptors will make no more verbs calls, but we
@@ -63,6 +76,8 @@ int Registrar::dereg(const Pd &pd, const vext_mr &mr) noexcept
 		failures_++;
 		return EBADF;
 	}
+	if (!callbacks_.dereg && mr.context)
+		mr.mr->length = 0;
 	errno = 0;
 	const int result = callbacks_.dereg ? callbacks_.dereg(callbacks_.arg, mr.mr, mr.context)
 					    : verbs().dereg_mr(mr.mr);

@@ -9,13 +9,17 @@
 
 #include "pds.hpp"
 #include "source/source.hpp"
+#include "util/fork_tracking.hpp"
 
 namespace vext::cache {
 
 class Registrar {
 public:
 	// Without callbacks, libibverbs is used.
-	explicit Registrar(const vext_mr_registrar &callbacks) : callbacks_(callbacks) {}
+	Registrar(const vext_mr_registrar &callbacks, bool untracked)
+		: callbacks_(callbacks), untracked_(untracked && callbacks.reg)
+	{
+	}
 
 	bool uses(const vext_mr_registrar &callbacks) const;
 
@@ -23,6 +27,16 @@ public:
 
 	// With a dma-buf, the range is where work requests are to find it.
 	Result<vext_mr> reg(const Pd &pd, Range range, uint32_t access, const Dmabuf *dmabuf);
+	// Takes an MR that was made by address out of libibverbs' fork tracking, if that is on. If
+	// that cannot be done, the MR may not be cached.
+	Refusal prepare_to_keep(vext_mr &mr);
+	// Whether it is known by now that this holds for every such MR.
+	bool keeps_nothing() const
+	{
+		return fork_tracking_.known() >
+		       (callbacks_.reg ? ForkTracking::off : ForkTracking::needless);
+	}
+
 	// 0 or an errno value. What fails stays pinned.
 	int dereg(const Pd &pd, const vext_mr &mr) noexcept;
 
@@ -31,6 +45,8 @@ public:
 
 private:
 	const vext_mr_registrar callbacks_;
+	const bool untracked_;
+	ForkTracker fork_tracking_;
 	std::atomic<uint64_t> pinned_bytes_{0}, failures_{0};
 };
 

@@ -68,9 +68,9 @@ private:
 	return true;
 }
 
-// The caller holds the handle, and will use these of its bytes.
+// The caller holds the handle, and will use these of its bytes with these rights.
 [[gnu::always_inline]] inline Validity validate(Parts &parts, const Handle &handle, Range bytes,
-						Probes &probes)
+						uint32_t access, Probes &probes)
 {
 	// First too, as examining memory that has gone takes longest.
 	if (parts.reports.any() && !apply_changes(parts))
@@ -80,7 +80,7 @@ private:
 		return Validity::unknown;
 	if (check == Check::watch) {
 		Region &region = Chunk::region_of(handle);
-		const Validity answer = region.watch->confirm(bytes);
+		const Validity answer = region.watch->confirm(bytes, access);
 		if (answer == Validity::changed)
 			apply_changes(parts, &region);
 		if (answer != Validity::current)

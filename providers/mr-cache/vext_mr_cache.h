@@ -84,8 +84,8 @@ struct vext_mr_dmabuf_request {
 struct vext_mr_registrar {
 	uint32_t size;
 	/*
-	 * NULL with errno set on failure. ENOMEM, ENOSPC, EAGAIN, EDQUOT, EIO, and EFAULT for
-	 * resident memory that any device may pin, make the cache evict.
+	 * NULL with errno set on failure. ENOMEM, ENOSPC, EAGAIN, EDQUOT, EIO, EPROTO, and EFAULT
+	 * for resident memory that any device may pin, make the cache evict.
 	 */
 	struct ibv_mr *(*reg)(void *arg, struct ibv_pd *pd, const struct vext_mr_request *request,
 			      void **context);
@@ -102,6 +102,12 @@ struct vext_mr_extent {
 	void *addr;
 	size_t length;
 	uint64_t id; /* never reused, and another as soon as other memory is at these addresses */
+	uint64_t flags; /* enum vext_mr_extent_flags; set it only if size has room for it */
+};
+
+enum vext_mr_extent_flags {
+	/* It is the host's memory. Its id is used only where no monitor can watch it. */
+	VEXT_MR_EXTENT_HOST = 1 << 0
 };
 
 /* Makes one kind of device memory cacheable. The callbacks follow the registrar's rules. */
@@ -152,7 +158,12 @@ enum vext_mr_cache_flags {
 	 * Keep entries with remote rights after their last put. A peer that has such a key can go
 	 * on using it, whatever the memory has come to hold.
 	 */
-	VEXT_MR_CACHE_KEEP_KEYS = 1 << 3
+	VEXT_MR_CACHE_KEEP_KEYS = 1 << 3,
+	/*
+	 * libibverbs' fork tracking does not count the registrar's idle MRs. Without this, a cache
+	 * with a registrar keeps nothing once ibv_fork_init() has turned that on.
+	 */
+	VEXT_MR_CACHE_UNTRACKED = 1 << 4
 };
 
 /* Past size, zero means the default. */
@@ -188,10 +199,11 @@ enum vext_mr_bypass_reason {
 	VEXT_MR_BYPASS_FOREIGN,	  /* another userfaultfd owns the mapping */
 	VEXT_MR_BYPASS_RESOURCES, /* the monitor is out of watches, mappings or memory */
 	VEXT_MR_BYPASS_UNSTABLE,  /* mappings changed, or invalidate was called, during the get */
-	VEXT_MR_BYPASS_FORK_TRACKING, /* ibv_fork_init() tracking is active */
+	VEXT_MR_BYPASS_FORK_TRACKING, /* ibv_fork_init() tracking is active, and cannot be undone */
 	VEXT_MR_BYPASS_ACCESS,	      /* zero-based, on-demand or unknown access bits */
 	VEXT_MR_BYPASS_LIMIT,	      /* no room within max_bytes or max_regions */
-	VEXT_MR_BYPASS_ADMISSION      /* watching has lately cost more than it saved */
+	VEXT_MR_BYPASS_ADMISSION,     /* watching has lately cost more than it saved */
+	VEXT_MR_BYPASS_GPU_HMM	      /* the process uses a GPU that userfaultfd would hinder */
 };
 
 enum vext_mr_invalidation_reason {

@@ -18,3 +18,8 @@ vext_test_program(test-cache-neighbours neighbours.cpp)
 target_link_libraries(test-cache-neighbours PRIVATE vext-test-support)
 vext_guest_test(cache-neighbours PARALLEL ENV VEXT_MONITOR=ummunotify
   COMMAND test-cache-neighbours)
+
+vext_test_program(test-pagemap pagemap.cpp)
+target_link_libraries(test-pagemap PRIVATE vext-test-support)
+vext_native_test(pagemap COMMAND test-pagemap)
+vext_guest_test(pagemap KERNELS 6.1 ALSO 5.10 NO_MODULE COMMAND test-pagemap)

@@ -18,7 +18,7 @@ TEST(the_table_needs_no_device_and_is_whole)
 	assert_string_equal(ops->monitor_name(VEXT_MONITOR_UMMUNOTIFY), "ummunotify");
 	assert_string_equal(ops->bypass_name(VEXT_MR_BYPASS_LIMIT), "limit");
 	assert_null(
-		ops->bypass_name(static_cast<vext_mr_bypass_reason>(VEXT_MR_BYPASS_ADMISSION + 1)));
+		ops->bypass_name(static_cast<vext_mr_bypass_reason>(VEXT_MR_BYPASS_GPU_HMM + 1)));
 	assert_string_equal(ops->invalidation_name(VEXT_MR_INVALIDATED_REVOKED), "revoked");
 }
 

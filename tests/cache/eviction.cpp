@@ -76,7 +76,7 @@ TEST(dead_entries_make_room_before_live_ones)
 TEST(a_shortage_evicts_from_every_cache_but_no_more_than_needed)
 {
 	admit_everything();
-	for (const int error : {ENOMEM, ENOSPC, EAGAIN, EIO, EFAULT}) {
+	for (const int error : {ENOMEM, ENOSPC, EAGAIN, EIO, EPROTO, EFAULT}) {
 		Pins pins;
 		pins.before_reg = [&](const vext_mr_request &request) {
 			return pins.bytes + request.length > 16 * page ? error : 0;

@@ -59,4 +59,6 @@ def load(profile):
 if __name__ == "__main__":
     with open(sys.argv[1], encoding="utf-8") as file:
         load(json.load(file))
+    # A container has no CAP_SYS_ADMIN, with which pagemap would serve.
+    ctypes.CDLL(None).prctl(24, ctypes.c_ulong(21))  # PR_CAPBSET_DROP
     os.execv(sys.argv[2], sys.argv[2:])

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "gpu_cache.hpp"
+#include "tests/support/cache.hpp"
 
 using namespace test;
 
@@ -32,13 +33,22 @@ void expect_bypass(GpuCache &cache, CUdeviceptr address)
 	assert_int_equal(cache.live, 0);
 }
 
-unsigned long long buffer_id(CUdeviceptr address)
+// 0 if the driver has no such attribute.
+unsigned long long id_of(CUdeviceptr address, CUpointer_attribute which)
 {
 	unsigned long long id = 0;
-	CUpointer_attribute which = CU_POINTER_ATTRIBUTE_BUFFER_ID;
 	void *value = &id;
-	assert_int_equal(CU(cuPointerGetAttributes)(1, &which, &value, address), CUDA_SUCCESS);
-	return id;
+	return CU(cuPointerGetAttributes)(1, &which, &value, address) ? 0 : id;
+}
+
+void print_ids(const char *name, const std::vector<unsigned long long> &ids)
+{
+	std::printf("%s gives cuMemMap memory the %s ids %llu, %llu and %llu\n"
+		    "  a new id for other memory at the address: %s\n"
+		    "  a new id when the first memory comes back: %s\n",
+		    is_stand_in() ? "the stand-in" : "the real driver", name, ids[0], ids[1],
+		    ids[2], ids[1] != ids[0] ? "yes" : "no",
+		    ids[2] != ids[0] && ids[2] != ids[1] ? "yes" : "no");
 }
 
 } // namespace
@@ -56,7 +66,7 @@ TEST(source_gives_the_whole_allocation_and_a_new_id_for_the_next)
 	assert_int_not_equal(before.id, after.id);
 }
 
-TEST(source_disowns_freed_memory_and_host_memory_even_if_pinned)
+TEST(source_disowns_freed_memory_and_the_programs_own_even_if_pinned)
 {
 	const OnGpu on_gpu;
 	const CUdeviceptr freed = GpuBuffer(chunk).at();
@@ -68,6 +78,32 @@ TEST(source_disowns_freed_memory_and_host_memory_even_if_pinned)
 	assert_int_equal(CU(cuMemHostRegister)(host.data(), chunk, 0), CUDA_SUCCESS);
 	assert_int_equal(identify(address), ENOENT);
 	assert_int_equal(CU(cuMemHostUnregister)(host.data()), CUDA_SUCCESS);
+}
+
+TEST(host_memory_from_cuda_is_cached_by_its_id_and_counts_as_host_memory)
+{
+	const OnGpu on_gpu;
+	Pins pins;
+	Cache cache(pins);
+	assert_int_equal(cache_ops().add_source(cache, &cuda_source()), 0);
+	for (uint64_t life = 1; life <= 3; life++) {
+		void *pinned = nullptr;
+		assert_int_equal(CU(cuMemHostAlloc)(&pinned, 4 * page, 0), CUDA_SUCCESS);
+		assert_true(cache.fresh(pinned, 4 * page) && cache.fresh(pinned, page));
+		assert_true(cache.stats().hits == life && !cache.stats().device_bytes);
+		assert_int_equal(CU(cuMemFreeHost)(pinned), CUDA_SUCCESS);
+	}
+	assert_true(eventually([&] { return !pins.live(); }));
+}
+
+TEST(one_local_mr_serves_all_tensors_of_an_allocation)
+{
+	const OnGpu on_gpu;
+	GpuCache cache;
+	const GpuBuffer buffer(4 * chunk);
+	for (size_t offset = 0; offset < 4 * chunk; offset += 4096)
+		assert_true(cache.is_fresh(buffer.at(offset), 4096));
+	assert_int_equal(cache.by_address + cache.by_dmabuf, 1);
 }
 
 TEST(source_exports_whole_pages_and_nothing_past_the_allocation)
@@ -108,7 +144,7 @@ TEST(managed_and_pool_memory_are_bypassed)
 	}
 }
 
-// cuMemMap memory can be cached only once real drivers have answered "yes" to both questions.
+// cuMemMap memory can be cached only once a real driver has shown that other memory gets a new id.
 TEST(mapped_memory_is_bypassed_whether_or_not_a_remap_changes_its_id)
 {
 	const OnGpu on_gpu;
@@ -123,19 +159,18 @@ TEST(mapped_memory_is_bypassed_whether_or_not_a_remap_changes_its_id)
 	for (auto &handle : handles)
 		assert_int_equal(CU(cuMemCreate)(&handle, chunk, &properties, 0), CUDA_SUCCESS);
 
-	std::vector<unsigned long long> ids;
+	// CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID, which older headers lack.
+	constexpr auto block_id = CUpointer_attribute{20};
+	std::vector<unsigned long long> ids, block_ids;
 	for (const auto handle : {handles[0], handles[1], handles[0]}) {
 		assert_int_equal(CU(cuMemMap)(address, chunk, 0, handle, 0), CUDA_SUCCESS);
 		assert_int_equal(CU(cuMemSetAccess)(address, chunk, &access, 1), CUDA_SUCCESS);
 		fill(address, chunk);
-		ids.push_back(buffer_id(address));
+		ids.push_back(id_of(address, CU_POINTER_ATTRIBUTE_BUFFER_ID));
+		block_ids.push_back(id_of(address, block_id));
 		expect_bypass(cache, address);
 		assert_int_equal(CU(cuMemUnmap)(address, chunk), CUDA_SUCCESS);
 	}
-	std::printf("%s gives cuMemMap memory the ids %llu, %llu and %llu\n"
-		    "  a new id for other memory at the address: %s\n"
-		    "  a new id when the first memory comes back: %s\n",
-		    is_stand_in() ? "the stand-in" : "the real driver", ids[0], ids[1], ids[2],
-		    ids[1] != ids[0] ? "yes" : "no",
-		    ids[2] != ids[0] && ids[2] != ids[1] ? "yes" : "no");
+	print_ids("buffer", ids);
+	print_ids("block", block_ids);
 }

@@ -85,7 +85,8 @@ TEST(a_full_bar_is_relieved_by_evicting)
 	Accelerator device(true);
 	device.cache.before_dmabuf = [&] { return device.cache.live >= 2 ? ENOMEM : 0; };
 	device.cache.map_by_address = [](char *, const vext_mr_request &) { return EFAULT; };
-	device.allocate(0, 6);
+	for (size_t i = 0; i < 6; i++)
+		device.allocate(i);
 	for (size_t i = 0; i < 6; i++)
 		assert_true(device.fresh(i));
 	assert_int_equal(device.cache.stats().misses, 6);
@@ -100,7 +101,8 @@ TEST(an_export_that_lacks_room_is_relieved_by_evicting)
 		return device.cache.live >= 2 ? EMFILE : (fd = dup(file.get()), 0);
 	};
 	device.cache.map_by_address = [](char *, const vext_mr_request &) { return EFAULT; };
-	device.allocate(0, 40);
+	for (size_t i = 0; i < 40; i++)
+		device.allocate(i);
 	const size_t fds = count_fds();
 	for (size_t i = 0; i < 40; i++)
 		device.cache.put(cache_ops().get(device.cache, device.addr(i), page, local, 0));
@@ -170,7 +172,8 @@ TEST(exports_take_only_a_share_of_the_programs_descriptors)
 		const rlimit few{128, 128};
 		REQUIRE(setrlimit(RLIMIT_NOFILE, &few) == 0);
 		Accelerator device(true);
-		device.allocate(0, 64);
+		for (size_t i = 0; i < 64; i++)
+			device.allocate(i);
 		const size_t fds = count_fds();
 		for (size_t i = 0; i < 128; i++)
 			REQUIRE(device.fresh(i % 64));

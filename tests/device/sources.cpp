@@ -307,3 +307,34 @@ TEST(a_key_that_is_revoked_during_another_gets_check_ends_with_that_get)
 	assert_null(cache_ops().get(device.cache, device.addr(0), page, local, VEXT_MR_LOOKUP));
 	assert_int_equal(device.cache.live, 0);
 }
+
+TEST(a_remote_key_is_not_widened_to_its_allocation_and_one_that_does_not_fit_is_not_needed)
+{
+	Accelerator device;
+	device.allocate(0, 8);
+	const vext_mr *mr =
+		cache_ops().get(device.cache, device.addr(2), page, remote_read, VEXT_MR_COVER);
+	assert_int_equal(mr->length, page);
+	device.cache.put(mr);
+
+	const auto map = device.cache.map_by_address;
+	device.cache.map_by_address = [&](char *place, const vext_mr_request &request) {
+		return request.length > page ? ENOMEM : map(place, request);
+	};
+	assert_true(device.fresh(3) && device.fresh(3));
+	assert_true(device.cache.stats().hits == 1 && device.cache.stats().evictions == 0);
+}
+
+TEST(a_full_bar_evicts_although_peermem_reports_it_as_a_bad_address)
+{
+	Accelerator device;
+	const auto map = device.cache.map_by_address;
+	device.cache.map_by_address = [&](char *place, const vext_mr_request &request) {
+		return device.cache.live == 2 ? EFAULT : map(place, request);
+	};
+	for (size_t i = 0; i < 6; i++) {
+		device.allocate(i);
+		assert_true(device.fresh(i));
+	}
+	assert_int_equal(device.cache.stats().evictions, 4);
+}

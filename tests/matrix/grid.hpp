@@ -4,10 +4,17 @@
 
 #include <functional>
 
+#include "tests/support/cache.hpp"
 #include "tests/support/harness.hpp"
 #include "tools/vext/matrix/cell.hpp"
 
 namespace matrix {
+
+inline bool userfaultfd_watches(Backing backing)
+{
+	return backing == Backing::anonymous ||
+	       (backing == Backing::executable && test::static_data_can_be_followed());
+}
 
 // Measures every cell, shows each applicable one to inspect, and prints and returns the verdicts:
 // a line of kinds and then a line for each change, in which "-" is not applicable.

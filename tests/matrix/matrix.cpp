@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The guarantee, cell by cell, and the proof that the cells can fail.
+#include "settings/settings.hpp"
 #include "tests/support/cache.hpp"
 #include "tools/vext/matrix/subjects.hpp"
 
@@ -34,7 +35,7 @@ std::string keeping(vext_monitor monitor, Backing backing)
 {
 	if (monitor == VEXT_MONITOR_NONE)
 		return "no-monitor";
-	const bool kept = monitor == VEXT_MONITOR_USERFAULTFD ? backing == Backing::anonymous
+	const bool kept = monitor == VEXT_MONITOR_USERFAULTFD ? userfaultfd_watches(backing)
 							      : backing != Backing::hugetlb;
 	return kept ? "cached" : "memory-kind";
 }
@@ -57,9 +58,10 @@ public:
 
 bool cache_keeps_the_guarantee()
 {
-	const vext_monitor monitor = test::monitor();
+	test::monitor();
 	test::Pins pins;
-	const test::Cache opened(pins);
+	test::Cache opened(pins);
+	const auto monitor = static_cast<vext_monitor>(opened.stats().monitor);
 	TestDevice device(*pins.device);
 	OurCache cache(test::cache_ops(), opened, device);
 	Judge judge;
@@ -97,6 +99,8 @@ bool control_goes_stale()
 TEST(cache_is_fresh_or_bypassed_but_for_the_stated_limits)
 {
 	test::admit_everything();
+	if (vext::settings::monitor.number() == VEXT_MONITOR_PAGEMAP)
+		test::need_root();
 	on_prepared_machine(cache_keeps_the_guarantee);
 }
 

@@ -11,7 +11,7 @@ TOP = Path(__file__).resolve().parents[2]
 PAGE = TOP / "docs/matrix.md"
 BEGIN, END = "<!-- matrix: begin -->\n", "<!-- matrix: end -->\n"
 OURS = {"control": "never invalidates", "ummunotify": "`ummunotify`",
-        "userfaultfd": "`userfaultfd`", "none": "`none`"}
+        "userfaultfd": "`userfaultfd`", "pagemap": "`pagemap`", "none": "`none`"}
 PEERS = {"ucx": "UCX", "libfabric": "libfabric"}
 SUBJECTS = OURS | PEERS
 NOT_APPLICABLE = "-"

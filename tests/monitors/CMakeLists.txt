@@ -9,7 +9,9 @@ target_link_libraries(test-monitors PRIVATE vext-test-monitor-client)
 vext_monitor_tests(monitors test-monitors)
 
 # Linux 6.1 cannot be asked about one mapping, and 6.12 can.
-vext_test_program(test-userfaultfd hooks.cpp mappings.cpp start_up.cpp)
+vext_test_program(test-userfaultfd gpu.cpp hooks.cpp mappings.cpp start_up.cpp static_data.cpp)
+target_compile_definitions(test-userfaultfd PRIVATE STAND_IN_LIBCUDA="$<TARGET_FILE:cuda-stand-in>")
+add_dependencies(test-userfaultfd cuda-stand-in)
 target_link_libraries(test-userfaultfd PRIVATE vext-test-monitor-client ${CMAKE_DL_LIBS})
 vext_native_test(userfaultfd ENV VEXT_MONITOR=userfaultfd COMMAND test-userfaultfd)
 vext_guest_test(userfaultfd KERNELS ${VEXT_GUEST_KERNELS} NO_MODULE

@@ -4,11 +4,13 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/inotify.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdarg>
+#include <cstdio>
 #include <cstring>
 
 std::function<int(long, unsigned long)> test::system_call_hook;
@@ -49,4 +51,13 @@ int openat(int folder, const char *path, int flags, ...)
 		path = stand_in.c_str();
 	}
 	return static_cast<int>(syscall(SYS_openat, folder, path, flags, mode));
+}
+
+int inotify_add_watch(int fd, const char *path, uint32_t mask) noexcept
+{
+	// The monitor's reader makes this call, and may not allocate.
+	std::array<char, 256> stand_in{};
+	std::snprintf(stand_in.data(), stand_in.size(), "%s%s", test::nvidia_stand_ins.c_str(),
+		      path);
+	return static_cast<int>(syscall(SYS_inotify_add_watch, fd, stand_in.data(), mask));
 }

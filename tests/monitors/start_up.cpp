@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 
 #include <cstring>
-#include <filesystem>
 
 #include "client.hpp"
 #include "hooks.hpp"
@@ -30,31 +29,6 @@ void require_refusal(int error, const char *words)
 	REQUIRE(cache.fresh(buffer) && !is_followed(buffer.addr()));
 	buffer.remap();
 	REQUIRE(cache.fresh(buffer));
-}
-
-constexpr const char *open_driver =
-	"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  560.1";
-constexpr const char *closed_driver = "NVRM version: NVIDIA UNIX x86_64 Kernel Module  560.1";
-
-// A null text is a file that does not exist.
-void with_nvidia(const char *version, const char *disable_hmm, const std::function<void()> &body)
-{
-	namespace fs = std::filesystem;
-	monitor();
-	const fs::path root = fs::temp_directory_path() / ("vext-gpu-" + std::to_string(getpid()));
-	for (const auto &[name, text] :
-	     {std::pair{"proc/driver/nvidia/version", version},
-	      {"sys/module/nvidia_uvm/parameters/uvm_disable_hmm", disable_hmm}}) {
-		fs::create_directories((root / name).parent_path());
-		if (text)
-			std::ofstream(root / name) << text << '\n';
-	}
-	in_child([&] {
-		nvidia_stand_ins = root;
-		const Setting unset("VEXT_IGNORE_HMM", nullptr);
-		body();
-	});
-	fs::remove_all(root);
 }
 
 void require_start()
@@ -97,28 +71,5 @@ TEST(without_a_descriptor_table_for_the_reader_nothing_is_cached)
 		require_start();
 		deny_system_calls({SYS_close_range}, EPERM);
 		require_refusal(EPERM, "close_range");
-	});
-}
-
-TEST(no_mapping_is_followed_where_a_gpu_has_hmm_or_will_have_once_cuda_starts)
-{
-	const auto refused = [] { require_refusal(EBUSY, "VEXT_IGNORE_HMM"); };
-	with_nvidia(open_driver, "N", refused);
-	with_nvidia(open_driver, nullptr, refused);
-	with_nvidia(nullptr, "N", refused);
-}
-
-TEST(a_gpu_without_hmm_changes_nothing)
-{
-	with_nvidia(open_driver, "Y", require_start);
-	with_nvidia(closed_driver, "N", require_start);
-	with_nvidia(nullptr, nullptr, require_start);
-}
-
-TEST(the_user_may_say_that_hmm_does_not_matter)
-{
-	with_nvidia(open_driver, "N", [] {
-		const Setting ignore("VEXT_IGNORE_HMM", "1");
-		require_start();
 	});
 }

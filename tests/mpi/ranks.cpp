@@ -174,7 +174,7 @@ TEST(matrix_has_no_stale_cell_and_caches_what_the_monitor_can_watch)
 		matrix::measure_all(sender, [&](const matrix::Change &, const matrix::Kind &kind,
 						const matrix::Cell &cell) {
 			const bool watched =
-				watches_all || kind.backing == matrix::Backing::anonymous;
+				watches_all || matrix::userfaultfd_watches(kind.backing);
 			right &= cell.verdict() == (watched ? "fresh" : "bypassed:never-hits");
 		});
 		return right;

@@ -7,7 +7,7 @@ target_link_libraries(vext-test-harness PUBLIC PkgConfig::CMOCKA)
 add_library(vext-test-support STATIC
   buffer.cpp cache.cpp device_counter.cpp device_io_uring.cpp device_verbs.cpp process.cpp)
 target_include_directories(vext-test-support PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(vext-test-support PUBLIC vext-test-harness ibverbs-ext vext-settings vext-verbs
+target_link_libraries(vext-test-support PUBLIC vext-test-harness ibverbs-ext vext-settings vext-util
   PRIVATE vext-pins)
 add_dependencies(vext-test-support vext-mmu-notify vext-mr-cache)
 
@@ -15,7 +15,7 @@ add_dependencies(vext-test-support vext-mmu-notify vext-mr-cache)
 # under userfaultfd, and in the guest, on Soft-RoCE, under both.
 function(vext_monitor_tests name)
   set(also "")
-  if(name MATCHES "^(cache|notify)$")
+  if(name MATCHES "^(cache|notify|fork-tracking)$")
     set(also 5.10 7.3)
   elseif(name MATCHES "^(monitors|failures)$")
     set(also 7.3)

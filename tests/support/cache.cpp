@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "cache.hpp"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 #include <array>
 #include <cstring>
 
@@ -42,6 +45,13 @@ vext_monitor monitor()
 	const auto kind = static_cast<vext_monitor>(channel->monitor);
 	REQUIRE(notify_ops().destroy_channel(channel) == 0);
 	return kind;
+}
+
+bool static_data_can_be_followed()
+{
+	struct statfs file_system {};
+	REQUIRE(!statfs("/proc/self/exe", &file_system));
+	return linux_is_at_least(6, 7) && file_system.f_type != TMPFS_MAGIC;
 }
 
 bool moves_current_bytes(Device &device, uint32_t lkey, const void *addr, size_t length)

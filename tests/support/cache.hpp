@@ -19,6 +19,9 @@ const vext_mmu_notify_ops &notify_ops();
 // The monitor that a cache would get now. Skips the program if VEXT_MONITOR's is unavailable.
 vext_monitor monitor();
 
+// Whether this kernel's userfaultfd can follow this program's .data.
+bool static_data_can_be_followed();
+
 constexpr unsigned local = IBV_ACCESS_LOCAL_WRITE;
 constexpr unsigned remote_read = local | IBV_ACCESS_REMOTE_READ;
 constexpr unsigned remote_write = local | IBV_ACCESS_REMOTE_WRITE;

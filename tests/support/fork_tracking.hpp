@@ -2,11 +2,14 @@
 // What libibverbs' tracking for fork() does to a process.
 #pragma once
 
+#include <sys/syscall.h>
 #include <sys/wait.h>
+
+#include <fstream>
+#include <sstream>
 
 #include "buffer.hpp"
 #include "harness.hpp"
-#include "util/fork_tracking.hpp"
 
 // libibverbs declares them in no installed header.
 extern "C" int ibv_dontfork_range(void *base, size_t size);
@@ -14,10 +17,11 @@ extern "C" int ibv_dofork_range(void *base, size_t size);
 
 namespace test {
 
-inline bool a_child_can_read(const char *addr)
+inline bool a_child_can_read(const char *addr, bool raw = false)
 {
 	const char expected = *addr;
-	const pid_t child = fork();
+	const pid_t child =
+		raw ? static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0L, 0L, 0L, 0L)) : fork();
 	if (child == 0) {
 		unsigned char resident = 0;
 		const bool mapped = mincore(const_cast<char *>(addr), 1, &resident) == 0;

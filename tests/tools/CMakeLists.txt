@@ -32,5 +32,6 @@ if(TARGET vext-preload AND NOT VEXT_SANITIZE)
   vext_native_test(tools/adapters ENV ${settings}
     COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/test_adapters.py -v)
   vext_guest_test(tools/run-with-fork-tracking KERNELS 6.1
-    COMMAND vext run -- $<TARGET_FILE:test-fork-tracking> plain_*)
+    COMMAND vext run --strict --stats -- $<TARGET_FILE:test-fork-tracking> plain_*)
+  set_tests_properties(tools/run-with-fork-tracking@6.1 PROPERTIES FAIL_REGULAR_EXPRESSION " 0 hits")
 endif()

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /* confine ERRNO|kill userfaultfd|io_uring|shmget COMMAND...: runs a command under a filter. */
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -37,6 +38,8 @@ int main(int argc, char **argv)
 #endif
 	if (strcmp(argv[1], "kill") != 0)
 		verdict = SECCOMP_RET_ERRNO | (unsigned)strtoul(argv[1], NULL, 10);
+	/* A container has no such capability, with which pagemap would serve. */
+	prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN);
 	if (!confine(call, verdict))
 		execv(argv[3], argv + 3);
 	perror("confine");

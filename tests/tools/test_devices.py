@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """vext with a device and the module. It changes /dev, so it runs only in the guest."""
-import ctypes
 import os
-import re
 import resource
 import stat
 import subprocess
@@ -11,13 +9,6 @@ import unittest
 from harness import BUILD, NOBODY, Case, commands
 
 NODE = "/dev/ummunotify"
-
-
-def fork_init_tracks():
-    """Whether libibverbs obeys ibv_fork_init() on a kernel that does not need it."""
-    ctypes.CDLL("libibverbs.so.1")
-    with open("/proc/self/maps", encoding="utf-8") as maps:
-        return int(re.search(r"libibverbs\.so\.1\.\d+\.(\d+)", maps.read())[1]) < 51
 
 
 @unittest.skipUnless("VEXT_GUEST" in os.environ, "only in the guest")
@@ -49,10 +40,10 @@ class Devices(Case):
         self.assertEqual(len(listing["without_device"]), 4)
         self.assertEqual([each["name"] for each in listing["failures"]], ["test-broken"])
 
-    def test_doctor_sees_tracking_that_libibverbs_calls_unneeded(self):
-        tracks = fork_init_tracks()
-        checks = self.json("doctor", status=int(tracks), RDMAV_FORK_SAFE="1")["checks"]
-        self.assertHas(checks["fork"], cause="tracking" if tracks else "unneeded")
+    def test_doctor_finds_that_fork_tracking_does_no_harm(self):
+        checks = self.json("doctor", RDMAV_FORK_SAFE="1")["checks"]
+        self.assertHas(checks["fork"], cause="unneeded")
+        self.assertHas(checks["self-test"], level="ok")
 
     def test_doctor_tests_on_the_device_and_its_memlock_fix_works(self):
         def lower():
@@ -63,7 +54,7 @@ class Devices(Case):
         report = self.json("doctor", before=lower, copy=copy)
         checks = report["checks"]
         self.assertHas(report, monitor="ummunotify", healthy=True)
-        self.assertHas(checks["fork"], cause="disabled" if fork_init_tracks() else "unneeded")
+        self.assertHas(checks["fork"], cause="unneeded")
         self.assertHas(checks["memlock"], cause="low-soft-limit")
         fixed = ["sh", "-c", commands(checks["memlock"])[0] + ' && exec "$@"', "sh"]
         checks = self.json("doctor", before=lower, copy=copy, under=fixed)["checks"]

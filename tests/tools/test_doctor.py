@@ -63,13 +63,19 @@ class Doctor(Case):
         self.assertHas(checks["monitor"], cause="none-available")
         self.assertHas(checks["cache"], cause="opens")
 
+    def test_pagemap_serves_a_privileged_process(self):
+        if self.checks()["pagemap"]["cause"] != "available":
+            self.skipTest("it needs CAP_SYS_ADMIN")
+        report = self.json("doctor", VEXT_MONITOR="pagemap")
+        self.assertHas(report, monitor="pagemap", healthy=True)
+        self.assertHas(report["checks"]["self-test"], level="ok")
+
     def test_fork_tracking(self):
         if self.checks()["fork"]["cause"] == "unneeded":
             self.skipTest("libibverbs never tracks here")
         checks = self.checks(status=1, RDMAV_FORK_SAFE="1")
         self.assertHas(checks["fork"], level="problem", cause="tracking")
         self.assertEqual(commands(checks["fork"])[0], "unset RDMAV_FORK_SAFE")
-        self.assertIn("nothing was cached: fork-tracking", checks["self-test"]["summary"])
 
     def test_an_old_kernel_is_not_taken_for_seccomp(self):
         checks = self.checks(under=confined(errno.EINVAL, "userfaultfd"), VEXT_MONITOR="none",

@@ -189,7 +189,7 @@ TEST(the_matrix_has_no_stale_cell)
 		matrix::measure_all(cache, [&](const matrix::Change &, const matrix::Kind &kind,
 					       const matrix::Cell &cell) {
 			const bool watched =
-				watches_all || kind.backing == matrix::Backing::anonymous;
+				watches_all || matrix::userfaultfd_watches(kind.backing);
 			right &= cell.verdict() == (watched ? "fresh" : "bypassed:never-hits");
 		});
 		return right;

@@ -59,7 +59,7 @@ set_source_files_properties(seccomp.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_C
 target_compile_definitions(vext PRIVATE VEXT_VERSION="${PROJECT_VERSION}")
 target_include_directories(vext PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(vext SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${NLOHMANN_JSON_INCLUDE_DIR})
-target_link_libraries(vext PRIVATE ibverbs-ext vext-matrix vext-pins vext-settings vext-verbs
+target_link_libraries(vext PRIVATE ibverbs-ext vext-matrix vext-pins vext-settings vext-util
   ${CMAKE_DL_LIBS})
 target_link_options(vext PRIVATE LINKER:--as-needed)
 vext_own_cxx_library(vext)

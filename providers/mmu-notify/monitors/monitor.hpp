@@ -51,6 +51,10 @@ public:
 	// refusal leaves nothing to disarm. Without the lock.
 	virtual vext_mmu_refusal arm(Watch &watch) = 0;
 
+	// After VEXT_MMU_REFUSED_GPU_HMM: true if it has found that it need not refuse after all.
+	// It may allocate. Without the lock.
+	virtual bool reconsider() { return false; }
+
 	// Says that the watch's pages are now pinned, so that events which leave them in place may
 	// be withheld. It cannot fail: at worst they are reported. Without the lock.
 	virtual void seal(Watch &) {}

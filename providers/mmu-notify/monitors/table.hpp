@@ -12,6 +12,7 @@ namespace vext::mmu {
 Result<std::unique_ptr<Monitor>> start_ummunotify_monitor();
 Result<std::unique_ptr<Monitor>> start_userfaultfd_monitor();
 Result<std::unique_ptr<Monitor>> start_null_monitor();
+Result<std::unique_ptr<Monitor>> start_pagemap_monitor();
 
 struct MonitorType {
 	vext_monitor kind;
@@ -21,12 +22,14 @@ struct MonitorType {
 };
 
 // The best comes first.
-constexpr std::array<MonitorType, 3> monitor_types{{
+constexpr std::array<MonitorType, 4> monitor_types{{
 	{VEXT_MONITOR_UMMUNOTIFY, "ummunotify", start_ummunotify_monitor, "it is the best"},
 	{VEXT_MONITOR_USERFAULTFD, "userfaultfd", start_userfaultfd_monitor,
 	 "ummunotify is unavailable"},
 	{VEXT_MONITOR_NONE, "none", start_null_monitor,
-	 "ummunotify and userfaultfd are unavailable (see vext doctor), so nothing is cached"},
+	 "ummunotify and userfaultfd are unavailable (see vext doctor), so without CAP_SYS_ADMIN nothing is cached"},
+	// The cache reads frame numbers by itself. To a channel this is "none".
+	{VEXT_MONITOR_PAGEMAP, "pagemap", start_pagemap_monitor, ""},
 }};
 
 // Null for a value that is no monitor's.

@@ -4,7 +4,6 @@
 #include <linux/capability.h>
 #include <sys/resource.h>
 
-#include <array>
 #include <string>
 
 #include "settings/launcher.hpp"
@@ -12,6 +11,7 @@
 #include "settings/settings.hpp"
 #include "util/file.hpp"
 #include "util/range.hpp"
+#include "util/tasks.hpp"
 #include "util/text.hpp"
 #include "util/verbs.hpp"
 
@@ -24,9 +24,7 @@ constexpr uint64_t default_max_regions = 1 << 18;
 // The kernel asks for the capability in the first user namespace, which maps every uid.
 bool exempt_from_memlock()
 {
-	__user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-	std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> data{};
-	if (syscall(SYS_capget, &header, data.data()) || !(data[0].effective & 1U << CAP_IPC_LOCK))
+	if (has_capability(CAP_IPC_LOCK) != true)
 		return false;
 	const std::string map = *read_file("/proc/thread-self/uid_map");
 	return map.find(" 4294967295") != std::string::npos ||

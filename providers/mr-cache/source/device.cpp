@@ -1,7 +1,6 @@
 #include "device.hpp"
 
 #include "exit.hpp"
-#include "util/fork_tracking.hpp"
 #include "util/kept_fd.hpp"
 #include "util/shortage.hpp"
 
@@ -46,7 +45,7 @@ struct DeviceWatch final : Watch {
 	{
 	}
 
-	Validity confirm(Range bytes) override
+	Validity confirm(Range bytes, uint32_t) override
 	{
 		const NoCancel no_cancel;
 		const KeepErrno keep_errno;
@@ -60,7 +59,7 @@ struct DeviceWatch final : Watch {
 		return Validity::current;
 	}
 
-	bool is_worth_keeping(bool) override { return confirm(range) == Validity::current; }
+	bool is_worth_keeping(bool) override { return confirm(range, 0) == Validity::current; }
 
 	const std::shared_ptr<DeviceSource> source;
 	const Range range;
@@ -71,14 +70,14 @@ struct DeviceWatch final : Watch {
 
 Result<Extent> DeviceSource::identify(uintptr_t address) const
 {
-	vext_mr_extent extent{sizeof(extent), nullptr, 0, 0};
+	vext_mr_extent extent{sizeof(extent), nullptr, 0, 0, 0};
 	if (const int error =
 		    callbacks_.identify(callbacks_.arg, reinterpret_cast<void *>(address), &extent))
 		return Error{error == ENOENT ? ENOENT : EOPNOTSUPP};
 	const Range range = Range::of(extent.addr, extent.length);
 	if (address < range.start || address >= range.end)
 		return Error{EOPNOTSUPP};
-	return Extent{range, extent.id};
+	return Extent{range, extent.id, (extent.flags & VEXT_MR_EXTENT_HOST) != 0};
 }
 
 // Allocations can be smaller than a page, so their bounds clip the pages that are registered.
@@ -88,20 +87,29 @@ std::optional<Claim> DeviceSource::claim(Range range)
 	const bool has_start = first.error().code != ENOENT;
 	auto last = has_start && (!first || first->range.contains(range)) ? first
 									  : identify(range.end - 1);
+	// Beside the host's memory that it knows lies more that it does not.
+	if ((first && first->on_host) || (last && last->on_host)) {
+		if (first && last && *first == *last)
+			return Claim{&on_host_, first->range, {}, shared_from_this()};
+		return {};
+	}
+	// A framework carves its tensors from a few large allocations.
 	if (first && last)
-		return Claim{this, {first->range.start, last->range.end}, {}, shared_from_this()};
+		return Claim{this, {first->range.start, last->range.end}, {}, shared_from_this(), 0,
+			     true};
 	if (has_start || last.error().code != ENOENT)
 		return Claim{this, range, VEXT_MR_BYPASS_DEVICE_MEMORY, shared_from_this()};
 	return {};
 }
 
 // ENOMEM if ending other exports may help.
-Result<std::shared_ptr<const Export>> DeviceSource::export_range(Range range,
+Result<std::shared_ptr<const Export>> DeviceSource::export_range(const Pinner &pinner,
 								 const std::vector<Extent> &extents)
 {
+	const Range range = pinner.range;
 	Dmabuf made;
 	// The callback may not know what to do with memory that is not its own.
-	if (!callbacks_.export_dmabuf ||
+	if (!callbacks_.export_dmabuf || !pinner.takes_dmabufs ||
 	    (extents.empty() && identify(range.start).error().code == ENOENT))
 		return Error{EOPNOTSUPP};
 	if (const int error = callbacks_.export_dmabuf(callbacks_.arg, range.addr(), range.length(),
@@ -119,12 +127,10 @@ Result<std::shared_ptr<const Export>> DeviceSource::export_range(Range range,
 // By dma-buf where the callbacks and the device can, and otherwise by address.
 Pinned DeviceSource::pin(Pinner &pinner, const std::vector<Extent> &extents)
 {
-	if (!pinner.takes_dmabufs)
-		return pinner.pin(nullptr);
 	const auto &earlier = pinner.earlier;
 	const bool reuses = earlier && earlier->range == pinner.range &&
 			    earlier->extents == extents && earlier->fd.get() >= 0;
-	auto exported = reuses ? earlier : export_range(pinner.range, extents);
+	auto exported = reuses ? earlier : export_range(pinner, extents);
 	int error = exported.error().code;
 	if (exported) {
 		const Dmabuf place{(*exported)->fd.get(), (*exported)->offset};
@@ -137,6 +143,12 @@ Pinned DeviceSource::pin(Pinner &pinner, const std::vector<Extent> &extents)
 		exported->reset();
 	}
 	auto made = pinner.pin(nullptr);
+	// nvidia-peermem reports a full BAR as it does memory that is not its own. Without that
+	// module every address fails so, and evicting would be in vain.
+	if (made && !extents.empty())
+		has_pinned_by_address_ = true;
+	if (made.error().code == EFAULT && !extents.empty() && has_pinned_by_address_)
+		error = ENOMEM;
 	return made || !is_plain_shortage(error) ? made : Error{error};
 }
 
@@ -161,11 +173,9 @@ Pinned DeviceSource::watch_and_pin(Pinner &pinner)
 	Pinned pinned = pin(pinner, extents);
 	if (!pinned.mr)
 		return pinned;
-	// With its tracking, libibverbs expects addresses to be deregistered before they are freed.
-	const bool tracked = !pinned.exported && fork_tracking_is_on();
-	if (tracked || watch->confirm(range) != Validity::current) {
+	if (watch->confirm(range, 0) != Validity::current) {
 		pinner.unpin(*pinned.mr);
-		return tracked ? VEXT_MR_BYPASS_FORK_TRACKING : VEXT_MR_BYPASS_UNSTABLE;
+		return VEXT_MR_BYPASS_UNSTABLE;
 	}
 	if (!used_.exchange(true))
 		exit.add_handler();

@@ -18,12 +18,14 @@ public:
 	struct Extent {
 		Range range;
 		uint64_t id = 0;
+		bool on_host = false;
 		bool operator==(const Extent &) const = default;
 	};
 
-	explicit DeviceSource(const vext_mr_source &callbacks)
+	// host is the source of the host's memory.
+	DeviceSource(const vext_mr_source &callbacks, Source &host)
 		: Source({KeySpace::addresses, Account::idle_bytes}), name(callbacks.name),
-		  callbacks_(callbacks)
+		  callbacks_(callbacks), on_host_(host, *this)
 	{
 	}
 
@@ -54,11 +56,12 @@ public:
 
 private:
 	Pinned pin(Pinner &pinner, const std::vector<Extent> &extents);
-	Result<std::shared_ptr<const Export>> export_range(Range range,
+	Result<std::shared_ptr<const Export>> export_range(const Pinner &pinner,
 							   const std::vector<Extent> &extents);
 
 	const vext_mr_source callbacks_;
-	std::atomic<bool> used_{false};
+	EitherSource on_host_;
+	std::atomic<bool> used_{false}, has_pinned_by_address_{false};
 	Event *gone_ = nullptr;
 };
 

@@ -26,7 +26,8 @@ int Reports::open(bool ordered_unmaps, bool avoid_noise)
 {
 	ops_ = mmu::find_ops();
 	const vext_mmu_channel_attr attr{
-		sizeof(attr), (ordered_unmaps ? unsigned{VEXT_MMU_ORDERED_UNMAPS} : 0) |
+		sizeof(attr), VEXT_MMU_UNTRACKED_PINS |
+				      (ordered_unmaps ? unsigned{VEXT_MMU_ORDERED_UNMAPS} : 0) |
 				      (avoid_noise ? unsigned{VEXT_MMU_AVOID_NOISE} : 0)};
 	if (!ops_ || !(channel_ = ops_->create_channel(&attr)))
 		return errno;

@@ -58,8 +58,9 @@ public:
 
 	// Gives back what it holds in the kernel under that token. It calls no allocator.
 	virtual void end(void *) {}
-	// The answer need only be true of these bytes. "Changed" ends the whole region.
-	virtual Validity confirm(Range) { return Validity::current; }
+	// The answer need only be true of these bytes, for these rights. "Changed" ends the whole
+	// region.
+	virtual Validity confirm(Range, uint32_t) { return Validity::current; }
 	// If it is polled, this is asked a few times a second. The argument says whether it is
 	// held.
 	virtual bool is_worth_keeping(bool) { return true; }
@@ -137,6 +138,29 @@ protected:
 	~Source() = default;
 };
 
+// Has one source watch the memory, and where that refuses, another.
+class EitherSource final : public Source {
+public:
+	EitherSource(Source &first, Source &second)
+		: Source(first.terms), first_(first), second_(second)
+	{
+	}
+
+	Pinned watch_and_pin(Pinner &pinner) override
+	{
+		Pinned first = first_.watch_and_pin(pinner);
+		// With these the CPU's page tables say nothing about the memory.
+		if (!first.refusal || first.refusal == VEXT_MR_BYPASS_UNMAPPED ||
+		    first.refusal == VEXT_MR_BYPASS_DEVICE_MEMORY)
+			return first;
+		Pinned second = second_.watch_and_pin(pinner);
+		return second.refusal == VEXT_MR_BYPASS_NO_MONITOR ? first : second;
+	}
+
+private:
+	Source &first_, &second_;
+};
+
 // A source's word that some memory is its own.
 struct Claim {
 	Source *source = nullptr;
@@ -144,6 +168,7 @@ struct Claim {
 	Refusal refusal{};
 	std::shared_ptr<Source> use{}; // for one that can be removed: this keeps it
 	uint64_t version = 0;	       // see Sources::stands()
+	bool is_one_piece = false;     // a local MR had best cover all of the bounds
 };
 
 } // namespace vext::cache

@@ -9,7 +9,7 @@ namespace vext::cache {
 Claim Sources::claim(Range range)
 {
 	if (!version_)
-		return {&host_};
+		return {host_};
 	std::unique_lock guard(lock_);
 	const auto devices = devices_;
 	const uint64_t version = version_;
@@ -20,7 +20,7 @@ Claim Sources::claim(Range range)
 		if (device && !claim)
 			claim = device->claim(range);
 	if (!claim)
-		claim = {&host_};
+		claim = {host_};
 	claim->version = version;
 	return *claim;
 }
@@ -35,7 +35,7 @@ int Sources::add(const vext_mr_source *theirs)
 	if (strnlen(callbacks->name, VEXT_MR_SOURCE_NAME_MAX) == VEXT_MR_SOURCE_NAME_MAX)
 		return ENAMETOOLONG;
 
-	auto source = std::make_shared<DeviceSource>(*callbacks);
+	auto source = std::make_shared<DeviceSource>(*callbacks, *host_);
 	const std::lock_guard guard(lock_);
 	for (const auto &device : devices_)
 		if (device && device->name == source->name)
@@ -50,7 +50,13 @@ int Sources::add(const vext_mr_source *theirs)
 
 int Sources::open()
 {
-	host_.open();
+	reported_.open();
+	if (const uint64_t wanted = *settings::monitor.number();
+	    (wanted == settings::automatic || wanted == VEXT_MONITOR_PAGEMAP) &&
+	    !mmu::Pagemap().open()) {
+		host_ = &reported_or_pagemap_;
+		ibv_ext_log(IBV_EXT_LOG_INFO, "using monitor pagemap for what no other can watch");
+	}
 	for (std::string_view rest = settings::sources.text(); !rest.empty();) {
 		const std::string name(trim(take_field(rest, ',')));
 		if (name.empty())

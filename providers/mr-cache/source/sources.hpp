@@ -6,17 +6,20 @@
 
 #include "device.hpp"
 #include "host.hpp"
+#include "pagemap.hpp"
 
 namespace vext::cache {
 
 // Thread safe. Its lock is held for no callback.
 class Sources {
 public:
-	explicit Sources(const Reports &reports) : host_(reports) {}
+	explicit Sources(const Reports &reports) : reported_(reports) {}
 
 	// Once the reports are open. It adds those that VEXT_MR_CACHE_SOURCES names. 0, or an errno
 	// value with a reason for ibv_ext_last_error().
 	int open();
+
+	bool reads_frames() const { return host_ != &reported_; }
 
 	// Under no lock.
 	Claim claim(Range range);
@@ -36,7 +39,10 @@ public:
 	withdraw(std::string_view name, const std::function<bool(const Source &)> &is_busy);
 
 private:
-	HostSource host_;
+	HostSource reported_;
+	PagemapSource pagemap_;
+	EitherSource reported_or_pagemap_{reported_, pagemap_};
+	Source *host_ = &reported_;
 	std::atomic<uint64_t> version_{0};
 	std::mutex lock_; // comes after the store's
 	std::array<std::shared_ptr<DeviceSource>, VEXT_MR_CACHE_MAX_SOURCES> devices_;

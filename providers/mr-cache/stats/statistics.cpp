@@ -14,11 +14,11 @@ struct Bypass {
 };
 
 // In the order of their enums.
-constexpr std::array<Bypass, 11> bypasses{{
+constexpr std::array<Bypass, 12> bypasses{{
 	{"no-monitor", "no monitor is running"},
 	{"unmapped", "a part of it is not mapped for the CPU"},
 	{"memory-kind",
-	 "hugetlb memory, and without the module shared memory and mapped files, are kept only in "
+	 "hugetlb memory, and without the module or CAP_SYS_ADMIN shared memory and mapped files, are kept only in "
 	 "a pool"},
 	{"device-memory", "it is device memory, and no source vouches for it"},
 	{"foreign-userfaultfd", "another userfaultfd owns its mapping"},
@@ -28,6 +28,8 @@ constexpr std::array<Bypass, 11> bypasses{{
 	{"access", "zero-based, on-demand and unknown access bits are not cached"},
 	{"limit", "there is no room within max_bytes or max_regions"},
 	{"admission", "watching has lately cost more than it saved"},
+	{"gpu-hmm",
+	 "the process uses an NVIDIA GPU with HMM, which cannot reach memory that userfaultfd follows"},
 }};
 constexpr std::array<const char *, 6> invalidations{"changed",	 "unmapped", "moved",
 						    "discarded", "by-call",  "revoked"};

@@ -44,6 +44,8 @@ enum CUpointer_attribute : unsigned {
 };
 
 enum CUdevice_attribute : unsigned {
+	CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS = 88,
+	CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES = 100,
 	CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED = 124
 };
 enum CUmemorytype : unsigned {
@@ -91,6 +93,9 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t length);
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t length, unsigned flags);
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t length, CUstream stream);
 CUresult cuMemFree(CUdeviceptr address);
+CUresult cuMemHostAlloc(void **address, size_t length, unsigned flags);
+CUresult cuMemFreeHost(void *address);
+CUresult cuMemHostGetFlags(unsigned *flags, void *address);
 CUresult cuMemHostRegister(void *address, size_t length, unsigned flags);
 CUresult cuMemHostUnregister(void *address);
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t length);

@@ -4,7 +4,8 @@
 // what is worst for a cache: cuMemMap and pool memory keep their ids when other memory takes their
 // place. A dma-buf is a memfd with a copy of the bytes.
 //
-// STAND_IN_CUDA gives it a defect: no-gpu, no-dmabuf, or failing (pointer queries fail).
+// STAND_IN_CUDA gives it a defect: no-gpu, no-dmabuf, or failing (pointer queries fail). With
+// hmm or ats the GPU reaches pageable memory in that way.
 #include <cuda.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -33,7 +34,8 @@ enum class Kind {
 	pool,
 	reserved,
 	mapped,
-	host
+	host,
+	registered
 };
 using Bytes = std::shared_ptr<std::vector<char>>;
 
@@ -159,8 +161,9 @@ bool answer(const Allocation *found, CUpointer_attribute which, void *value)
 	case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
 		if (!found)
 			return store(value, 0U);
-		return store<unsigned>(value,
-				       is(Kind::host) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
+		return store<unsigned>(value, is(Kind::host) || is(Kind::registered)
+						      ? CU_MEMORYTYPE_HOST
+						      : CU_MEMORYTYPE_DEVICE);
 	case CU_POINTER_ATTRIBUTE_BUFFER_ID:
 		return store(value, found ? found->id : 0);
 	case CU_POINTER_ATTRIBUTE_IS_MANAGED:
@@ -209,9 +212,15 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal)
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice)
 {
-	*value = !has_defect("no-dmabuf");
-	return with_gpu(
-		[&](Gpu &) { return valid_if(which == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED); });
+	if (which == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)
+		*value = has_defect("hmm") || has_defect("ats");
+	else if (which == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)
+		*value = has_defect("ats");
+	else if (which == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)
+		*value = !has_defect("no-dmabuf");
+	else
+		return CUDA_ERROR_INVALID_VALUE;
+	return with_gpu([](Gpu &) { return CUDA_SUCCESS; });
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice)
@@ -289,11 +298,39 @@ CUresult cuMemFree(CUdeviceptr address)
 	return with_context([&](Gpu &gpu) { return valid_if(gpu.allocations.erase(address)); });
 }
 
+CUresult cuMemHostAlloc(void **address, size_t length, unsigned)
+{
+	return with_context([&](Gpu &gpu) {
+		*address = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+				-1, 0);
+		const auto start = reinterpret_cast<CUdeviceptr>(*address);
+		gpu.allocations[start] = {Kind::host, start, length, ++gpu.last_id};
+		return CUDA_SUCCESS;
+	});
+}
+
+CUresult cuMemFreeHost(void *address)
+{
+	return with_context([&](Gpu &gpu) {
+		const auto freed = gpu.allocations.extract(reinterpret_cast<CUdeviceptr>(address));
+		return valid_if(freed && !munmap(address, freed.mapped().length));
+	});
+}
+
+CUresult cuMemHostGetFlags(unsigned *flags, void *address)
+{
+	*flags = 0;
+	return with_context([&](Gpu &gpu) {
+		const Allocation *found = find(gpu, reinterpret_cast<CUdeviceptr>(address));
+		return valid_if(found && found->kind == Kind::host);
+	});
+}
+
 CUresult cuMemHostRegister(void *address, size_t length, unsigned)
 {
 	return with_context([&](Gpu &gpu) {
 		const auto start = reinterpret_cast<CUdeviceptr>(address);
-		gpu.allocations[start] = {Kind::host, start, length, ++gpu.last_id};
+		gpu.allocations[start] = {Kind::registered, start, length, ++gpu.last_id};
 		return CUDA_SUCCESS;
 	});
 }

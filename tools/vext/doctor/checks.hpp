@@ -12,6 +12,7 @@ namespace vext::tool {
 // Why a monitor is unavailable, and what would mend that.
 Finding check_ummunotify(const vext_mmu_notify_ops &notify);
 Finding check_userfaultfd(const vext_mmu_notify_ops &notify);
+Finding check_pagemap(const vext_mmu_notify_ops &notify);
 // Whether hits are spared the gate by vext-bpf's counter, and if not, what that would take. The
 // arguments are those of a channel that was made here, or 0 if none could be.
 Finding check_counter(uint32_t channel_monitor, uint32_t channel_flags);

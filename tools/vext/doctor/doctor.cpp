@@ -38,8 +38,12 @@ Finding check_choice(const vext_mmu_notify_ops &notify, vext_monitor best, Exami
 		const std::string why = ibv_ext_last_error();
 		return {"monitor", Level::problem, "cannot-start", why, unset_blamed_variable(why)};
 	}
-	const uint32_t chosen = channel->monitor;
-	result.channel_monitor = chosen;
+	const uint64_t wanted = *settings::monitor.number();
+	const bool by_pagemap = channel->monitor == VEXT_MONITOR_NONE &&
+				(wanted == VEXT_MONITOR_PAGEMAP ||
+				 (wanted == settings::automatic && best == VEXT_MONITOR_PAGEMAP));
+	const uint32_t chosen = by_pagemap ? uint32_t{VEXT_MONITOR_PAGEMAP} : channel->monitor;
+	result.channel_monitor = channel->monitor;
 	result.channel_flags = channel->flags;
 	notify.destroy_channel(channel);
 	result.monitor = name_of(notify.monitor_name, chosen);
@@ -49,7 +53,10 @@ Finding check_choice(const vext_mmu_notify_ops &notify, vext_monitor best, Exami
 		finding.summary += ": all ordinary memory but hugetlb is cached";
 	else if (chosen == VEXT_MONITOR_USERFAULTFD)
 		finding.summary += ": private anonymous memory is cached; shared memory and "
-				   "mapped files need a pool";
+				   "mapped files need a pool or pagemap";
+	else if (by_pagemap)
+		finding.summary +=
+			": all ordinary memory but hugetlb is cached, though not for UCX or libfabric";
 	else
 		finding.summary += ": nothing is cached";
 	if (chosen != best) {
@@ -69,7 +76,8 @@ Finding check_choice(const vext_mmu_notify_ops &notify, vext_monitor best, Exami
 bool examine_monitors(const vext_mmu_notify_ops &notify, Examination &result)
 {
 	const Finding module = check_ummunotify(notify), userfaultfd = check_userfaultfd(notify);
-	vext_monitor best = VEXT_MONITOR_NONE;
+	const Finding pagemap = check_pagemap(notify);
+	vext_monitor best = pagemap.level == Level::ok ? VEXT_MONITOR_PAGEMAP : VEXT_MONITOR_NONE;
 	if (module.level == Level::ok)
 		best = VEXT_MONITOR_UMMUNOTIFY;
 	else if (userfaultfd.level == Level::ok)
@@ -94,6 +102,7 @@ bool examine_monitors(const vext_mmu_notify_ops &notify, Examination &result)
 	}
 	result.findings.push_back(module);
 	result.findings.push_back(userfaultfd);
+	result.findings.push_back(pagemap);
 	result.findings.push_back(check_counter(result.channel_monitor, result.channel_flags));
 	return !fatal;
 }
@@ -118,7 +127,7 @@ Examination examine(const std::string &program)
 
 	for (const auto check : {check_memlock, check_fork, check_settings})
 		result.findings.push_back(check());
-	for (Finding &finding : stacks.check(result.monitor.value_or("none") != "none"))
+	for (Finding &finding : stacks.check(result.channel_monitor != VEXT_MONITOR_NONE))
 		result.findings.push_back(std::move(finding));
 	result.findings.push_back(gpu);
 	result.findings.push_back(check_notices());

@@ -19,21 +19,35 @@ using Level = Finding::Level;
 
 constexpr const char *soname = "libcuda.so.1";
 
-// Runs in the child. Its two numbers are the GPUs, and those that export dma-bufs.
-LibraryVersion count(void *cu_init)
+// Runs in the child. Its two numbers are the GPUs, and those that pass the test, which is given a
+// function that reads a CUdevice_attribute.
+template <auto passes> LibraryVersion count(void *cu_init)
 {
-	constexpr int dmabuf_supported = 124; // a CUdevice_attribute
 	void *library = dlopen(soname, RTLD_LAZY);
 	const auto get = reinterpret_cast<int (*)(int *, int)>(dlsym(library, "cuDeviceGet"));
 	const auto ask =
 		reinterpret_cast<int (*)(int *, int, int)>(dlsym(library, "cuDeviceGetAttribute"));
 	if (!get || !ask || reinterpret_cast<int (*)(unsigned)>(cu_init)(0))
 		return {};
-	unsigned gpus = 0, exporting = 0;
+	unsigned gpus = 0, passing = 0;
 	for (int device = 0; !get(&device, static_cast<int>(gpus)); gpus++)
-		if (int supported = 0; !ask(&supported, dmabuf_supported, device) && supported)
-			exporting++;
-	return {gpus, exporting};
+		passing += passes([&](int attribute) {
+			int value = 0;
+			return !ask(&value, attribute, device) && value;
+		});
+	return {gpus, passing};
+}
+
+bool exports_dmabufs(const std::function<bool(int)> &has)
+{
+	constexpr int dmabuf_supported = 124;
+	return has(dmabuf_supported);
+}
+
+bool has_hmm(const std::function<bool(int)> &has)
+{
+	constexpr int pageable_memory_access = 88, uses_host_page_tables = 100;
+	return has(pageable_memory_access) && !has(uses_host_page_tables);
 }
 
 bool is_asked_for()
@@ -60,7 +74,7 @@ Finding what_is_cached()
 			{{"if a GPU buffer's keys may outlive their put",
 			  "export VEXT_MR_CACHE_SOURCES=" VEXT_CUDA_MEMORY_OPS}}};
 	return {"gpu", Level::ok, "cached",
-		"memory from cudaMalloc is cached, but not managed, pool or cuMemMap memory"};
+		"memory from cudaMalloc and cudaHostAlloc is cached, but not managed, pool or cuMemMap memory"};
 }
 
 } // namespace
@@ -68,7 +82,7 @@ Finding what_is_cached()
 Finding check_gpu()
 {
 	using Outcome = ProbedLibrary::Outcome;
-	const ProbedLibrary driver = probe_library(soname, "cuInit", count);
+	const ProbedLibrary driver = probe_library(soname, "cuInit", count<exports_dmabufs>);
 	if (driver.outcome == Outcome::absent)
 		return {"gpu", Level::ok, "no-driver", "there is no CUDA driver"};
 	if (driver.outcome == Outcome::failed)
@@ -91,9 +105,18 @@ Finding check_gpu()
 		finding.cause = "cannot-register";
 		finding.fixes.push_back({"", "sudo modprobe nvidia-peermem"});
 	}
+	const auto [same_gpus, with_hmm] = probe_library(soname, "cuInit", count<has_hmm>).version;
+	if (with_hmm && !settings::ignore_hmm.is_on()) {
+		finding.summary +=
+			"; they have HMM, so a program that uses one gets nothing from userfaultfd";
+		finding.fixes.push_back(
+			{"load the ummunotify module; or, if the GPU uses only memory that CUDA allocates",
+			 "export VEXT_IGNORE_HMM=1"});
+	}
 	finding.facts = {{"library", driver.text},
 			 {"gpus", gpus},
 			 {"dmabuf_gpus", exporting},
+			 {"hmm_gpus", with_hmm},
 			 {"peermem", peermem}};
 	return finding;
 }

@@ -193,6 +193,14 @@ Finding check_userfaultfd(const vext_mmu_notify_ops &notify)
 	return other_failure("userfaultfd", error, why);
 }
 
+Finding check_pagemap(const vext_mmu_notify_ops &notify)
+{
+	if (notify.probe_monitor(VEXT_MONITOR_PAGEMAP))
+		return unavailable("pagemap", "no-privilege", ibv_ext_last_error(), {});
+	return {"pagemap", Finding::Level::ok, "available",
+		"available: a cache keeps what the other monitors refuse, but for hugetlb"};
+}
+
 bool is_fatal(long system_call)
 {
 	const auto make_call = [&] {

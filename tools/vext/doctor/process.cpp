@@ -30,12 +30,14 @@ bool exempt_from_memlock()
 }
 
 // Tried in a child, since tracking cannot be turned off again.
-bool fork_init_does_nothing()
+bool fork_init_needs_tracking()
 {
 	const auto try_it = [] {
-		return ibv_fork_init() || fork_tracking_is_on() ? "tracks" : "nothing";
+		return ibv_fork_init() || ask_libibverbs_about_forks() == ForkTracking::needed
+			       ? "yes"
+			       : "no";
 	};
-	return Workers().run_one(try_it).text == "nothing";
+	return Workers().run_one(try_it).text != "no";
 }
 
 } // namespace
@@ -86,13 +88,12 @@ Finding check_memlock()
 
 Finding check_fork()
 {
-	if (!fork_tracking_is_on()) {
-		if (fork_init_does_nothing())
-			return {"fork", Level::ok, "unneeded",
-				"safe: the kernel copies pinned pages, so ibv_fork_init() does nothing"};
+	if (!fork_init_needs_tracking())
+		return {"fork", Level::ok, "unneeded",
+			"the kernel copies pinned pages, so the cache works after ibv_fork_init()"};
+	if (!tracks_a_page())
 		return {"fork", Level::ok, "disabled",
 			"tracking is off; a program that calls ibv_fork_init() here gets no caching"};
-	}
 	Finding finding{"fork", Level::problem, "tracking",
 			"ibv_fork_init() tracking is on, so nothing is cached"};
 	std::string set;
@@ -101,9 +102,8 @@ Finding check_fork()
 			set += std::string(" ") + name;
 	if (!set.empty())
 		finding.fixes.push_back({"if the program does not fork", "unset" + set});
-	finding.fixes.push_back({"with an RDMA device, Linux 5.13 or later needs no tracking, "
-				 "and rdma-core 51 or later then leaves it off",
-				 ""});
+	finding.fixes.push_back(
+		{"with an RDMA device, Linux 5.13 and rdma-core 35 or later need no tracking", ""});
 	return finding;
 }
 

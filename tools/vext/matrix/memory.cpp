@@ -176,7 +176,7 @@ constexpr auto all = std::to_array<Kind>({
 	{"stack", Backing::anonymous,
 	 []() -> std::unique_ptr<Memory> { return std::make_unique<Stack>(); }},
 	{"THP", Backing::anonymous, transparent},
-	{".data", Backing::private_file, data},
+	{".data", Backing::executable, data},
 	{"hugetlb", Backing::hugetlb,
 	 [] { return mapped(private_anonymous | MAP_HUGETLB | huge_2mb, huge_page); }},
 	{"private file", Backing::private_file,

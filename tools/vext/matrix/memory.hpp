@@ -45,7 +45,8 @@ struct Memory {
 
 enum class Backing {
 	anonymous,
-	hugetlb, // private and anonymous
+	hugetlb,    // private and anonymous
+	executable, // a private mapping of the program's own file
 	private_file,
 	shared
 };

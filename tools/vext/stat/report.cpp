@@ -122,11 +122,12 @@ struct Flag {
 	const char *key, *words;
 };
 
-constexpr std::array<Flag, 4> cache_flags{
+constexpr std::array<Flag, 5> cache_flags{
 	{{VEXT_MR_CACHE_ORDERED_UNMAPS, "ordered_unmaps", " with ordered unmaps"},
 	 {VEXT_MR_CACHE_FLUSH_ON_FORK, "flush_on_fork", ", flushed on fork"},
 	 {VEXT_MR_CACHE_ON_DEVICE, "on_device", ", registrar on the device"},
-	 {VEXT_MR_CACHE_KEEP_KEYS, "keep_keys", ", keeps remote keys"}}};
+	 {VEXT_MR_CACHE_KEEP_KEYS, "keep_keys", ", keeps remote keys"},
+	 {VEXT_MR_CACHE_UNTRACKED, "untracked", ""}}};
 
 std::string flags_text(const Stats &stats)
 {

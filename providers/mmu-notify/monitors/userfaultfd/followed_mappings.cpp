@@ -35,14 +35,18 @@ Range first_page(Range range)
 	return {range.start, range.start + page_size()};
 }
 
-// The probe does not tell private hugetlb from shared, so the mapping is looked up again.
-Probe probe_huge(const Userfaultfd &uffd, const ProcMaps &maps, const Vma &vma, Patience &patience)
+// The probe does not tell private hugetlb from shared, nor a file from anonymous memory. So then
+// the mapping is looked up again.
+Probe probe_and_look(const Userfaultfd &uffd, const ProcMaps &maps, const Vma &vma, Range part,
+		     Patience &patience)
 {
-	const Probe answer = probe(uffd, first_page(vma.range), patience);
+	const Probe answer = probe(uffd, vma.huge ? first_page(vma.range) : part, patience);
 	if (answer != Probe::anonymous)
 		return answer;
 	auto now = maps.find(vma.range.start);
-	return now && *now == vma ? answer : Probe::other;
+	return now && (vma.huge ? *now == vma : now->ordinary && now->range.contains(vma.range))
+		       ? answer
+		       : Probe::other;
 }
 
 bool is_locked(Range pages)
@@ -64,7 +68,8 @@ std::unique_lock<Mutex> take(Mutex &lock, Caller caller)
 bool FollowedMappings::follows(const Userfaultfd &uffd, Range pages)
 {
 	std::unique_lock guard(monitor_lock_);
-	if (!table_.record_at(pages.start).contains(pages) ||
+	if (!(executable.inode ? table_.is_trusted(pages)
+			       : table_.record_at(pages.start).contains(pages)) ||
 	    (is_leaving_ && leaving_.overlaps(pages)))
 		return false;
 	const bool has_room = table_.room() >= table_.room_wanted();
@@ -93,6 +98,8 @@ vext_mmu_refusal FollowedMappings::follow(const Userfaultfd &uffd, const ProcMap
 	const std::lock_guard guard(change_lock_);
 	if (closed_)
 		return VEXT_MMU_REFUSED_NO_MONITOR;
+	if (watches_.gpu.forbids_following())
+		return VEXT_MMU_REFUSED_GPU_HMM;
 	for (Patience patience; !pages.empty();) {
 		if (!make_room())
 			return VEXT_MMU_REFUSED_RESOURCES;
@@ -131,7 +138,7 @@ vext_mmu_refusal FollowedMappings::follow_mapping_at(const Userfaultfd &uffd, co
 							  : VEXT_MMU_REFUSED_RESOURCES;
 		if (!vma->accessible.value_or(true))
 			return VEXT_MMU_REFUSED_DEVICE_MEMORY;
-		if (!vma->fileless && !vma->huge)
+		if (!vma->ordinary && !vma->huge)
 			return VEXT_MMU_REFUSED_MEMORY_KIND;
 		if (error && *vma == failed)
 			return refusal_for(error);
@@ -154,11 +161,12 @@ vext_mmu_refusal FollowedMappings::follow_mapping_at(const Userfaultfd &uffd, co
 		// Following succeeds on shared memory and across holes too, so ask what is there
 		// now. That also waits for the late events of these addresses, which would cut the
 		// new record.
-		const Probe now = vma->huge ? probe_huge(uffd, maps, *vma, patience)
-					    : probe(uffd, part, patience);
+		const Probe now = vma->huge || executable.inode
+					  ? probe_and_look(uffd, maps, *vma, part, patience)
+					  : probe(uffd, part, patience);
 		const Time until = keep_until(vma->range);
 		const std::lock_guard guard(monitor_lock_);
-		table_.add(followed, until);
+		table_.add(followed, until, now == Probe::anonymous && followed == vma->range);
 		if (now == Probe::in_flight)
 			break;
 		if (now == Probe::anonymous) {
@@ -226,7 +234,7 @@ Range FollowedMappings::follow_locks_parts(const Userfaultfd &uffd, const ProcMa
 			if (is_locked({next, next + page_size()}) == locked)
 				break;
 			auto part = maps.find(next);
-			if (!part || !part->fileless ||
+			if (!part || !part->ordinary ||
 			    !(part->accessible
 				      ? *part->accessible
 				      : !check_access(uffd, part->range, part->range, patience)) ||
@@ -376,19 +384,16 @@ void FollowedMappings::record_growth(const Userfaultfd &uffd, uintptr_t old_end,
 		table_.add(next);
 }
 
-bool FollowedMappings::close()
-{
-	const auto guard = take(change_lock_, Caller::reader);
-	if (guard)
-		closed_ = true;
-	return guard.owns_lock();
-}
-
 // Closing the descriptor is not enough: while a child still holds it, every munmap of a followed
 // mapping would wait for a reader that is gone. Mappings move and grow, so ask which they are.
-void FollowedMappings::let_go_of_all(const Userfaultfd &uffd, const ProcMaps &maps,
-				     const std::function<void()> &read_events) const
+void FollowedMappings::let_go_of_all(const Userfaultfd &uffd, const ProcMaps &maps, bool for_good,
+				     const std::function<void()> &read_events)
 {
+	// Whoever has the lock may be waiting for an event to be read.
+	while (!change_lock_.try_lock())
+		read_events();
+	const std::lock_guard guard(change_lock_, std::adopt_lock);
+	closed_ = for_good;
 	bool again = any_followed_;
 	const auto release_part = [&](Range part, Range probed) {
 		Probe answer = uffd.probe(probed);
@@ -402,7 +407,7 @@ void FollowedMappings::let_go_of_all(const Userfaultfd &uffd, const ProcMaps &ma
 	};
 	const auto release = [&](const Vma &vma) {
 		for (const Range part : without_kept(vma.range))
-			if ((vma.fileless || vma.huge) && !part.empty())
+			if ((vma.ordinary || vma.huge) && !part.empty())
 				release_part(part, vma.huge ? first_page(part) : part);
 	};
 	for (int passes = 0; passes < 8 && std::exchange(again, false); passes++)

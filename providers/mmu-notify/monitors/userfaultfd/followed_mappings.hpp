@@ -24,7 +24,14 @@ public:
 		reader // it never waits for a lock, whose holder may be waiting for the reader
 	};
 
-	explicit FollowedMappings(Watches &watches) : watches_(watches) {}
+	// With an executable, the userfaultfd follows files, and the probe takes them for
+	// anonymous.
+	FollowedMappings(Watches &watches, const Executable &its_executable)
+		: executable(its_executable), watches_(watches)
+	{
+	}
+
+	const Executable executable;
 
 	// Names a page that the monitor follows itself, and that is never let go. Call it first.
 	void keep(Range page) { kept_ = page; }
@@ -40,13 +47,10 @@ public:
 	// Lets go of some of the idle mappings that are due.
 	void let_go(const Userfaultfd &uffd, const ProcMaps &maps, Caller caller);
 
-	// Makes every later follow() fail. False if one is under way, so try again.
-	bool close();
-
-	// Lets go of everything else, after close(). It calls read_events when it needs the
-	// events in flight out of the way.
-	void let_go_of_all(const Userfaultfd &uffd, const ProcMaps &maps,
-			   const std::function<void()> &read_events) const;
+	// Lets go of everything, for the reader. It calls read_events when it needs the events in
+	// flight out of the way. With for_good, every later follow() fails.
+	void let_go_of_all(const Userfaultfd &uffd, const ProcMaps &maps, bool for_good,
+			   const std::function<void()> &read_events);
 
 private:
 	vext_mmu_refusal follow_mapping_at(const Userfaultfd &uffd, const ProcMaps &maps,

@@ -22,6 +22,12 @@ Range MappingTable::record_at(uintptr_t address) const
 	return record ? record->range() : Range();
 }
 
+bool MappingTable::is_trusted(Range pages) const
+{
+	const Record *record = any_record(pages);
+	return record && record->trusted && record->range().contains(pages);
+}
+
 Range MappingTable::record_for(Range pages) const
 {
 	Range highest;
@@ -36,21 +42,23 @@ void MappingTable::stop_keeping(Range pages)
 	if (!record)
 		return;
 	const Range whole = record->range();
+	const bool trusted = record->trusted;
 	erase(*record);
-	insert(whole, {});
+	insert(whole, {}, trusted);
 	stop_keeping({pages.start, whole.start});
 	stop_keeping({whole.end, pages.end});
 }
 
-void MappingTable::add(Range followed, Time keep_until)
+void MappingTable::add(Range followed, Time keep_until, bool trusted)
 {
 	while (Record *record = any_record(followed)) {
+		trusted = trusted && (record->trusted || followed.contains(record->range()));
 		followed = {std::min(followed.start, record->range().start),
 			    std::max(followed.end, record->range().end)};
 		keep_until = std::max(keep_until, record->keep_until);
 		erase(*record);
 	}
-	insert(followed, keep_until);
+	insert(followed, keep_until, trusted);
 }
 
 Range MappingTable::cut(Range gone, Time keep_below_until)
@@ -59,9 +67,11 @@ Range MappingTable::cut(Range gone, Time keep_below_until)
 		const Range whole = record->range();
 		const Range below{whole.start, gone.start}, above{gone.end, whole.end};
 		const Time keep_until = record->keep_until;
+		const bool trusted = record->trusted;
 		erase(*record);
-		insert(below, above.empty() ? std::max(keep_until, keep_below_until) : keep_until);
-		insert(above, keep_until);
+		insert(below, above.empty() ? std::max(keep_until, keep_below_until) : keep_until,
+		       trusted);
+		insert(above, keep_until, trusted);
 		if (!below.empty() && !above.empty())
 			return whole;
 	}
@@ -88,7 +98,7 @@ MappingTable::Record *MappingTable::any_record(Range pages) const
 }
 
 // With no room for its record, a mapping stays followed until the monitor stops.
-void MappingTable::insert(Range followed, Time keep_until)
+void MappingTable::insert(Range followed, Time keep_until, bool trusted)
 {
 	if (followed.empty() || (!free_ && places_used_ == places_.size()))
 		return;
@@ -96,6 +106,7 @@ void MappingTable::insert(Range followed, Time keep_until)
 	Record &record = *new (place) Record();
 	record.set_range(followed);
 	record.keep_until = keep_until;
+	record.trusted = trusted;
 	records_.insert(record);
 	record_count_++;
 	if (!any_watch(followed))

@@ -45,11 +45,14 @@ public:
 
 	// The record that holds this address, or an empty range.
 	Range record_at(uintptr_t address) const;
+	// Whether one record holds the pages, and their mapping was seen to be of a kind that we
+	// trust after it was followed.
+	bool is_trusted(Range pages) const;
 	bool follows_any(Range pages) const { return records_.any_overlapping(pages); }
 	bool full() const { return record_count_ >= most_records_; }
 
 	// Joins the records that it overlaps into one.
-	void add(Range followed, Time keep_until = {});
+	void add(Range followed, Time keep_until = {}, bool trusted = false);
 
 	// Takes these addresses out. If they lay in the middle of a record, it returns the range
 	// that the record had, and otherwise an empty one.
@@ -73,6 +76,7 @@ private:
 		bool operator<(const Record &other) const { return keep_until < other.keep_until; }
 
 		Time keep_until;
+		bool trusted = false;
 		boost::intrusive::set_member_hook<> idle_link;
 		Record *next_free = nullptr;
 	};
@@ -81,7 +85,7 @@ private:
 						      &Record::idle_link>>;
 
 	Record *any_record(Range pages) const;
-	void insert(Range followed, Time keep_until);
+	void insert(Range followed, Time keep_until, bool trusted);
 	void erase(Record &record);
 	void find_idle(Range pages);
 

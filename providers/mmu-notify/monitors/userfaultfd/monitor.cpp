@@ -7,7 +7,6 @@
 // Some changes raise no event, but leave a mapping that we do not follow. So a hit asks the probe,
 // which is the gate and also tells whether its pages are still followed.
 #include "extents.hpp"
-#include "gpu_hmm.hpp"
 #include "map_query.hpp"
 #include "monitors/table.hpp"
 #include "reader.hpp"
@@ -28,7 +27,10 @@ struct Current {
 
 class UserfaultfdMonitor final : public Monitor {
 public:
-	explicit UserfaultfdMonitor(KeptFd uffd) : uffd_(std::move(uffd)) {}
+	UserfaultfdMonitor(KeptFd uffd, const Executable &executable)
+		: uffd_(std::move(uffd)), followed_(watches_, executable)
+	{
+	}
 	~UserfaultfdMonitor() override
 	{
 		Watches *own = &watches_;
@@ -66,6 +68,7 @@ public:
 			abandon();
 	}
 
+	bool reconsider() override { return watches_.gpu.reconsider(); }
 	uint64_t pull() override { return watches_.pull(); }
 
 	// The number is not checked here or in confirm(), as that would cost a hit two more system
@@ -100,6 +103,8 @@ public:
 			const std::lock_guard guard(lock);
 			if (lost_)
 				return VEXT_MMU_REFUSED_NO_MONITOR;
+			if (watches_.gpu.forbids_following())
+				return VEXT_MMU_REFUSED_GPU_HMM;
 			if (watch.mailbox->avoids_noise && watches_.noise.avoids(pages))
 				return VEXT_MMU_REFUSED_NOISY;
 			watches_.table.add_watch(watch);
@@ -269,7 +274,7 @@ private:
 	const uintptr_t page_mask_ = -page_size();
 	Extents extents_;
 	KeptFd uffd_;
-	FollowedMappings followed_{watches_};
+	FollowedMappings followed_;
 	Reader reader_{uffd_, watches_, followed_, lost_};
 	Current &current_ = PerProcess<Current>::get();
 };
@@ -297,12 +302,13 @@ void report_to_current(Range pages)
 
 Result<std::unique_ptr<Monitor>> start_userfaultfd_monitor()
 {
-	auto uffd = open_userfaultfd();
+	const Executable executable = Executable::find();
+	bool with_files = executable.inode;
+	auto uffd = open_userfaultfd(with_files);
 	if (!uffd)
 		return uffd.error();
-	if (const int error = check_gpu_hmm())
-		return Error{error};
-	auto monitor = std::make_unique<UserfaultfdMonitor>(std::move(*uffd));
+	auto monitor = std::make_unique<UserfaultfdMonitor>(std::move(*uffd),
+							    with_files ? executable : Executable());
 	if (const int error = monitor->start())
 		return Error{error};
 	return {std::move(monitor)};

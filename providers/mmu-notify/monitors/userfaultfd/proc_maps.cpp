@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "proc_maps.hpp"
 
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include <array>
 #include <charconv>
@@ -12,7 +14,7 @@
 
 #include "map_query.hpp"
 #include "mapping_bounds.hpp"
-#include "util/maps_file.hpp"
+#include "util/objects.hpp"
 
 namespace vext::mmu {
 namespace {
@@ -21,6 +23,26 @@ namespace {
 constexpr std::string_view anonymous_hugetlb = "/anon_hugepage (deleted)";
 
 } // namespace
+
+Executable Executable::find()
+{
+	constexpr const char *path = "/proc/thread-self/exe";
+	struct stat status {};
+	struct statfs file_system {};
+	if (stat(path, &status) || statfs(path, &file_system) ||
+	    file_system.f_type == TMPFS_MAGIC || file_system.f_type == HUGETLBFS_MAGIC)
+		return {};
+	Range all{UINTPTR_MAX, 0};
+	each_object([&](const dl_phdr_info &program) {
+		for (const auto &segment : std::span(program.dlpi_phdr, program.dlpi_phnum))
+			if (const uintptr_t start = program.dlpi_addr + segment.p_vaddr;
+			    segment.p_type == PT_LOAD)
+				all = {std::min(all.start, start),
+				       std::max<uintptr_t>(all.end, start + segment.p_memsz)};
+		return true;
+	});
+	return {all.pages(), status.st_ino};
+}
 
 Result<int> ProcMaps::this_thread()
 {
@@ -41,7 +63,9 @@ Result<Vma> ProcMaps::query(uintptr_t address) const
 	auto found = query_map(fd_, address);
 	if (!found)
 		return found.error();
-	Vma vma{found->range, !found->shared && !found->has_file, found->accessible};
+	Vma vma{found->range,
+		!found->shared && (!found->has_file || executable_.has(found->range, found->inode)),
+		found->accessible};
 	if (found->hugetlb && !found->shared) {
 		std::array<char, anonymous_hugetlb.size() + 1> name;
 		auto named = query_map(fd_, address, name);
@@ -71,11 +95,28 @@ Result<Vma> ProcMaps::describe(Range mapping) const
 	return Vma{mapping, true, {}};
 }
 
+Vma ProcMaps::describe(const MapsLine &line) const
+{
+	return {line.range,
+		!line.shared() && (!line.has_file || executable_.has(line.range, line.inode)),
+		line.accessible(), !line.shared() && line.name == anonymous_hugetlb};
+}
+
 Result<Vma> ProcMaps::find(uintptr_t address) const
 {
 	if (auto answer = query(address); answer || answer.error().code == ENOENT)
 		return answer;
 
+	// The executable comes early in the list.
+	if (executable_.segments.contains({address, address + 1})) {
+		Result<Vma> found = Error{ENOENT};
+		const int error = each_mapping(fd_, [&](const MapsLine &line) {
+			if (line.range.contains({address, address + 1}))
+				found = describe(line);
+			return line.range.end <= address;
+		});
+		return error ? Error{error} : found;
+	}
 	auto bounds = mapping_bounds(address);
 	if (bounds)
 		return describe(*bounds);
@@ -87,8 +128,7 @@ Result<Vma> ProcMaps::find(uintptr_t address) const
 int ProcMaps::each(const std::function<void(const Vma &)> &visit) const
 {
 	return each_mapping(fd_, [&](const MapsLine &line) {
-		visit({line.range, !line.shared() && !line.has_file, line.accessible(),
-		       !line.shared() && line.name == anonymous_hugetlb});
+		visit(describe(line));
 		return true;
 	});
 }

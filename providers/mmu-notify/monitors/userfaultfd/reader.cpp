@@ -10,6 +10,8 @@ using namespace std::chrono_literals;
 
 int Reader::start()
 {
+	if (const int error = watches_.gpu.examine_machine())
+		return error;
 	if (const int error = link.open())
 		return explain({error}, "cannot create a pair of sockets").code;
 	// With these flags it does not merge with the program's mappings.
@@ -101,8 +103,15 @@ int Reader::prepare()
 			 "as close_range failed";
 	if (const int error = link.leave_programs_table(uffd_.fd(), maps_fd_))
 		return error;
-	start_failure_ = "this kernel's userfaultfd cannot follow a mapping";
-	const int error = uffd_.follow(watches_.own_page);
+	start_failure_ = "cannot use inotify to learn when the process starts to use NVIDIA's HMM "
+			 "(VEXT_IGNORE_HMM=1 does without)";
+	int error = watches_.gpu.start_listening();
+	if (!error && watches_.gpu.has_begun())
+		watches_.gpu.has_let_go();
+	if (!error) {
+		start_failure_ = "this kernel's userfaultfd cannot follow a mapping";
+		error = uffd_.follow(watches_.own_page);
+	}
 	if (error)
 		ReaderLink::close_table();
 	return error;
@@ -111,11 +120,19 @@ int Reader::prepare()
 // Until we are stopped, the link hangs up, or a system call that we need is denied.
 void Reader::serve()
 {
-	std::array<pollfd, 2> fds{{{uffd_.fd(), POLLIN, 0}, {link.readers_fd(), POLLIN, 0}}};
 	while (!stopped_ && !deaf_) {
-		const int timeout = do_chores();
+		if (watches_.gpu.has_begun())
+			give_way_to_gpu();
+		const Time next = std::min(do_chores(), watches_.gpu.next_look());
 		if (stopped_)
 			return;
+		const auto left =
+			std::chrono::ceil<std::chrono::milliseconds>(next - Time::clock::now());
+		const int timeout =
+			next == never ? -1 : static_cast<int>(std::max(left, 0ms).count());
+		std::array<pollfd, 3> fds{{{uffd_.fd(), POLLIN, 0},
+					   {link.readers_fd(), POLLIN, 0},
+					   {watches_.gpu.fd(), POLLIN, 0}}};
 		const int ready = poll(fds.data(), fds.size(), timeout);
 		if (ready < 0 && errno != EINTR)
 			return;
@@ -123,6 +140,8 @@ void Reader::serve()
 			read_batch();
 		if (ready > 0 && fds[1].revents && !link.serve())
 			return;
+		if (ready > 0 && fds[2].revents)
+			watches_.gpu.note_open();
 		counter.settle([this] { return is_quiet(); });
 		if (!self_test_.running())
 			priority.keep_ahead_of_all();
@@ -138,24 +157,19 @@ bool Reader::is_quiet()
 	return guard && !uffd_.follow(watches_.own_page) && !uffd_.gate();
 }
 
-// Lets idle mappings go and counts the process's mappings, if that is due. Returns the
-// milliseconds until the next time, or -1.
-int Reader::do_chores()
+// Lets idle mappings go and counts the process's mappings, if that is due. Returns the next time.
+Time Reader::do_chores()
 {
-	if (watches_.alarm.load() == never)
-		return -1;
-	if (watches_.alarm.load() <= Time::clock::now()) {
-		followed_.let_go(uffd_, own_maps(), FollowedMappings::Caller::reader);
-		if (watches_.headroom.next_count() <= Time::clock::now())
-			watches_.headroom.recount([this] { return count_mappings(); });
-		const std::unique_lock guard(watches_.lock, std::try_to_lock);
-		watches_.alarm = guard ? never : Time::clock::now() + idle_pause;
-		if (guard && !watches_.set_alarm())
-			return -1;
-	}
-	const auto left = watches_.alarm.load() - Time::clock::now();
-	return static_cast<int>(
-		std::max(std::chrono::ceil<std::chrono::milliseconds>(left), 0ms).count());
+	if (watches_.alarm.load() == never || watches_.alarm.load() > Time::clock::now())
+		return watches_.alarm;
+	followed_.let_go(uffd_, own_maps(), FollowedMappings::Caller::reader);
+	if (watches_.headroom.next_count() <= Time::clock::now())
+		watches_.headroom.recount([this] { return count_mappings(); });
+	const std::unique_lock guard(watches_.lock, std::try_to_lock);
+	watches_.alarm = guard ? never : Time::clock::now() + idle_pause;
+	if (guard)
+		watches_.set_alarm();
+	return watches_.alarm;
 }
 
 size_t Reader::count_mappings()
@@ -170,6 +184,19 @@ size_t Reader::count_mappings()
 	return count;
 }
 
+void Reader::give_way_to_gpu()
+{
+	publish([this] { return watches_.fire(all_addresses, VEXT_MMU_EVENT_CHANGED); });
+	const auto read = [this] {
+		read_batch();
+		sched_yield();
+	};
+	followed_.let_go_of_all(uffd_, own_maps(), false, std::cref(read));
+	// Letting go of a record would follow its mapping once more, for a moment.
+	publish([this] { return watches_.table.cut(all_addresses), false; });
+	watches_.gpu.has_let_go();
+}
+
 void Reader::let_go_of_everything()
 {
 	link.shut();
@@ -178,10 +205,8 @@ void Reader::let_go_of_everything()
 		watches_.fire(all_addresses, VEXT_MMU_EVENT_CHANGED);
 		return true;
 	});
-	while (!followed_.close())
-		drop_event_or_pause();
-	const auto drop = [this] { drop_event(); };
-	followed_.let_go_of_all(uffd_, own_maps(), std::cref(drop));
+	const auto drop = [this] { drop_event_or_pause(); };
+	followed_.let_go_of_all(uffd_, own_maps(), true, std::cref(drop));
 	// Nobody may be left asleep in munmap when the reader goes.
 	while (!deaf_ && uffd_.gate() == EAGAIN)
 		drop_event_or_pause();

@@ -36,7 +36,10 @@ public:
 	void sample_delay();
 
 	// As the reader's folder in /proc shows them.
-	ProcMaps maps() const { return {thread_in_proc_, programs_maps_.get()}; }
+	ProcMaps maps() const
+	{
+		return {thread_in_proc_, programs_maps_.get(), followed_.executable};
+	}
 	int unchecked_maps_fd() const { return programs_maps_.unchecked(); }
 
 	MappingCounter counter;
@@ -48,9 +51,10 @@ private:
 	int prepare();
 	void serve();
 	bool is_quiet();
-	int do_chores();
+	Time do_chores();
 	size_t count_mappings();
-	ProcMaps own_maps() const { return {thread_in_proc_, maps_fd_}; }
+	ProcMaps own_maps() const { return {thread_in_proc_, maps_fd_, followed_.executable}; }
+	void give_way_to_gpu();
 	void let_go_of_everything();
 	void read_batch();
 	template <typename Change> void publish(Change &&change);

@@ -9,7 +9,7 @@
 
 namespace vext::mmu {
 
-Result<KeptFd> open_userfaultfd()
+Result<KeptFd> open_userfaultfd(bool &with_files)
 {
 	auto fd = KeptFd::from(
 		syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY));
@@ -19,11 +19,15 @@ Result<KeptFd> open_userfaultfd()
 				       ? "the userfaultfd system call is denied (seccomp?)"
 				       : "the userfaultfd system call failed");
 
-	uffdio_api api{};
-	api.api = UFFD_API;
-	api.features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMAP |
-		       UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_PAGEFAULT_FLAG_WP;
-	if (ioctl(fd->unchecked(), UFFDIO_API, &api))
+	const auto enable = [&](uint64_t more) {
+		uffdio_api api{UFFD_API,
+			       more | UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMAP |
+				       UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_PAGEFAULT_FLAG_WP,
+			       0};
+		return !ioctl(fd->unchecked(), UFFDIO_API, &api);
+	};
+	with_files = with_files && enable(UFFD_FEATURE_WP_ASYNC);
+	if (!with_files && !enable(0))
 		return explain(last_error(),
 			       "this kernel's userfaultfd lacks events or write-protect mode");
 	return fd;

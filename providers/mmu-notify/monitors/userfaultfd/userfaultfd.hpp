@@ -12,14 +12,16 @@
 
 namespace vext::mmu {
 
-Result<KeptFd> open_userfaultfd();
+// From Linux 6.7 it can follow mappings of files, if it is asked to. If not, with_files is cleared.
+Result<KeptFd> open_userfaultfd(bool &with_files);
 
 // It does not own the descriptor, which is a number in the calling thread's table.
 class Userfaultfd {
 public:
 	enum class Probe {
 		// Inside one mapping that some userfaultfd follows, and that is private and
-		// anonymous. A part of a huge page gives this in any followed hugetlb mapping.
+		// anonymous or of a file on disk. A part of a huge page gives this in any followed
+		// hugetlb mapping.
 		anonymous,
 		in_flight, // cannot tell until an event has been read
 		other

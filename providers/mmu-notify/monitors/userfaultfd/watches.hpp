@@ -5,6 +5,7 @@
 
 #include "discards.hpp"
 #include "event_delay.hpp"
+#include "gpu_hmm.hpp"
 #include "headroom.hpp"
 #include "mapping_table.hpp"
 #include "monitors/monitor.hpp"
@@ -53,6 +54,7 @@ public:
 	Discards discards{lock};
 	Noise noise;
 	EventDelay delay;
+	GpuHmm gpu;
 	std::atomic<Time> alarm{never}; // when the reader next does its chores
 	Range own_page;			// which the monitor follows for itself; it is constant
 

@@ -1,0 +1,60 @@
+// This process's frame numbers. The kernel shows them to whoever had CAP_SYS_ADMIN when the file
+// was opened, so the descriptor is itself a privilege.
+#pragma once
+
+#include <linux/capability.h>
+
+#include "util/range.hpp"
+#include "util/tasks.hpp"
+
+namespace vext::mmu {
+
+// Thread safe.
+class Pagemap {
+public:
+	// The parts of an entry.
+	static constexpr uint64_t present = 1ULL << 63, of_file = 1ULL << 61,
+				  exclusive = 1ULL << 56, frame = (1ULL << 55) - 1;
+
+	// 0, or an errno value: EPERM if the numbers are hidden.
+	int open()
+	{
+		if (has_capability(CAP_SYS_ADMIN) != true)
+			return EPERM;
+		auto file = KeptFd::from(syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/pagemap",
+						 O_RDONLY | O_CLOEXEC));
+		if (!file)
+			return file.error().code;
+		file_ = std::move(*file);
+		// A capability in another user namespace than the first does not count.
+		uint64_t entry = 0;
+		return read(Range::of(&entry, 1).pages(), &entry) && entry & frame ? 0 : EPERM;
+	}
+
+	// One entry for each page. The number is not checked, as that would cost a hit two more
+	// system calls: what another file holds will not pass for our frames.
+	bool read(Range pages, uint64_t *entries) const
+	{
+		const size_t bytes = pages.length() / page_size() * sizeof(*entries);
+		const auto offset =
+			static_cast<off_t>(pages.start / page_size() * sizeof(*entries));
+		return syscall(SYS_pread64, file_.unchecked(), entries, bytes, offset) ==
+		       static_cast<long>(bytes);
+	}
+
+	// Closes it if the process has dropped the capability. That belongs to a thread, so we ask
+	// about this one, the main one, and the one that opened it. False if it is closed.
+	bool is_still_allowed()
+	{
+		for (const pid_t thread : {0, getpid(), opener_})
+			if (has_capability(CAP_SYS_ADMIN, thread) == false)
+				file_.close();
+		return file_.get() >= 0;
+	}
+
+private:
+	KeptFd file_;
+	const pid_t opener_ = static_cast<pid_t>(syscall(SYS_gettid));
+};
+
+} // namespace vext::mmu
