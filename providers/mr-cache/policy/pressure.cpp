@@ -84,21 +84,21 @@ bool Pressure::Relief::free_more() noexcept
 	using namespace std::chrono_literals;
 	// By then the amount has doubled past any memory.
 	constexpr int most_tries = 64;
-	const Releases &releases = pressure_.releases;
+	const Releases &all = pressure_.releases;
 	bool worth_a_try = tries_ < most_tries;
 	if (worth_a_try &&
 	    pressure_.free([](const Member &) { return true; }, wanted_, !evictions_, true)) {
 		if (evictions_++ && wanted_.bytes < UINT64_MAX / 2)
 			wanted_ = {2 * wanted_.bytes, 2 * wanted_.regions};
 		tries_++;
-	} else if (releases.running_bytes && waited_++ < releases.patience()) {
+	} else if (all.running_bytes && waited_++ < all.patience()) {
 		// Another thread's release may be about to free what we lack, or be waiting for us.
 		std::this_thread::sleep_for(1ms);
 	} else {
-		worth_a_try = worth_a_try && releases.ended != releases_seen_;
+		worth_a_try = worth_a_try && all.ended != releases_seen_;
 		tries_++;
 	}
-	releases_seen_ = releases.ended;
+	releases_seen_ = all.ended;
 	return worth_a_try;
 }
 
