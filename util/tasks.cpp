@@ -51,11 +51,14 @@ std::optional<bool> has_capability(int capability, pid_t thread)
 	return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
-bool may_have_open(std::string_view part_of_path)
+bool may_have_open(std::string_view part_of_path, const std::function<void()> &meanwhile)
 {
 	TaskList descriptors("/proc/self/fd");
 	bool any_seen = false;
-	while (const int fd = descriptors.next()) {
+	// The list leaves out 0.
+	for (int fd = 0, count = 0; fd || !count; fd = descriptors.next()) {
+		if (++count % 128 == 0 && meanwhile)
+			meanwhile();
 		Line link{}, path{};
 		std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", fd);
 		any_seen |= readlink(link.data(), path.data(), path.size() - 1) > 0;

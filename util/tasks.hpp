@@ -5,6 +5,7 @@
 #include <dirent.h>
 
 #include <array>
+#include <functional>
 #include <optional>
 
 #include "util/kept_fd.hpp"
@@ -20,8 +21,9 @@ inline bool task_exists(pid_t id)
 // Whether that thread, or with 0 the caller, has the capability in effect. Empty if it has gone.
 std::optional<bool> has_capability(int capability, pid_t thread = 0);
 
-// Whether the main thread has a file open with this in its path. True if /proc cannot tell.
-bool may_have_open(std::string_view part_of_path);
+// Whether the main thread has a file open with this in its path. True if /proc cannot tell. There
+// may be very many, so it calls meanwhile now and then.
+bool may_have_open(std::string_view part_of_path, const std::function<void()> &meanwhile = {});
 
 // Both are false if /proc cannot tell.
 bool main_thread_is_alive();

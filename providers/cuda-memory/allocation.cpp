@@ -2,6 +2,10 @@
 #include "allocation.hpp"
 
 #include <array>
+#include <atomic>
+
+#include "util/maps_file.hpp"
+#include "util/thread.hpp"
 
 namespace vext::cuda {
 namespace {
@@ -24,13 +28,23 @@ bool denies_the_address(Status status)
 	}
 }
 
-// The program can change memory that it has only had CUDA pin, and the id would stay. This call is
-// documented to fail for such memory.
-bool is_cudas_own(const Libcuda &cuda, const Allocation &pinned, Address address)
+// The program can discard or free memory that it has only had CUDA pin, and the id would stay. CUDA
+// does not say which of the two it is, but its own is shared memory that no file names. Looking is
+// slow, so the answer is kept with the id.
+bool is_cudas_own(uint64_t id, Address address)
 {
-	const InContext in_context(cuda, pinned.context);
-	unsigned flags = 0;
-	return cuda.host_get_flags(&flags, reinterpret_cast<void *>(address)) == Status::success;
+	static constinit std::array<std::atomic<uint64_t>, 4096> answers{};
+	std::atomic<uint64_t> &slot = answers[id % answers.size()];
+	if (const uint64_t answer = slot; answer >> 1 == id)
+		return answer & 1;
+	const NoCancel no_cancel;
+	const auto is_own = all_mappings_in({address, address + 1}, [](const MapsLine &line) {
+		return line.shared() &&
+		       (line.name.starts_with("/dev/zero") || line.name.starts_with("/dev/nvidia"));
+	});
+	if (is_own.has_value())
+		slot = id << 1 | uint64_t{*is_own};
+	return is_own.value_or(false);
 }
 
 } // namespace
@@ -63,7 +77,7 @@ Allocation allocation_at(const Libcuda &cuda, Address address)
 	else if (type == MemoryType::none)
 		found.kind = Kind::not_ours;
 	else if (type == MemoryType::host && found.context)
-		found.kind = found.id && is_cudas_own(cuda, found, address) ? Kind::host
+		found.kind = found.id && is_cudas_own(found.id, address) ? Kind::host
 									    : Kind::not_ours;
 	else if (!found.context || !ipc_capable)
 		found.kind = Kind::mapped;

@@ -56,7 +56,6 @@ bool bind_all(Libcuda &cuda, void *library)
 	return bind(cuda.pointer_get_attributes, library, "cuPointerGetAttributes") &&
 	       bind(cuda.device_get, library, "cuDeviceGet") &&
 	       bind(cuda.device_get_attribute, library, "cuDeviceGetAttribute") &&
-	       bind(cuda.host_get_flags, library, "cuMemHostGetFlags") &&
 	       bind(cuda.push_context, library, "cuCtxPushCurrent_v2") &&
 	       bind(cuda.pop_context, library, "cuCtxPopCurrent_v2");
 }

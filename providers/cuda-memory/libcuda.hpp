@@ -53,7 +53,6 @@ struct Libcuda {
 	Status (*device_get_attribute)(int *value, unsigned which, int device);
 	Status (*push_context)(Context);
 	Status (*pop_context)(Context *);
-	Status (*host_get_flags)(unsigned *flags, void *address);
 	// Null before CUDA 11.7.
 	Status (*get_handle_for_range)(void *handle, Address, size_t length, unsigned type,
 				       unsigned long long flags);

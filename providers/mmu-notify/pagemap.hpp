@@ -4,14 +4,21 @@
 
 #include <linux/capability.h>
 
+#include <mutex>
+
+#include "util/per_process.hpp"
 #include "util/range.hpp"
 #include "util/tasks.hpp"
 
 namespace vext::mmu {
 
-// Thread safe.
+// Thread safe. Open and close it with signals deferred.
 class Pagemap {
 public:
+	Pagemap() = default;
+	Pagemap(const Pagemap &) = delete;
+	~Pagemap() { close(); }
+
 	// The parts of an entry.
 	static constexpr uint64_t present = 1ULL << 63, of_file = 1ULL << 61,
 				  exclusive = 1ULL << 56, frame = (1ULL << 55) - 1;
@@ -19,8 +26,9 @@ public:
 	// 0, or an errno value: EPERM if the numbers are hidden.
 	int open()
 	{
-		if (has_capability(CAP_SYS_ADMIN) != true)
+		if (has_capability(CAP_SYS_ADMIN) != true || hook_error_)
 			return EPERM;
+		const std::lock_guard guard(no_fork_.lock);
 		auto file = KeptFd::from(syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/pagemap",
 						 O_RDONLY | O_CLOEXEC));
 		if (!file)
@@ -48,11 +56,40 @@ public:
 	{
 		for (const pid_t thread : {0, getpid(), opener_})
 			if (has_capability(CAP_SYS_ADMIN, thread) == false)
-				file_.close();
+				close();
 		return file_.get() >= 0;
 	}
 
 private:
+	// A fork in the middle of opening or closing would leave its child a descriptor that
+	// CloseInChild does not know.
+	struct NoFork {
+		std::mutex lock;
+		std::atomic<pthread_t> forking{};
+	};
+	static void before_fork()
+	{
+		if (NoFork *no_fork = PerProcess<NoFork>::peek()) {
+			no_fork->lock.lock();
+			no_fork->forking = pthread_self();
+		}
+	}
+	static void after_fork()
+	{
+		NoFork *no_fork = PerProcess<NoFork>::peek();
+		if (pthread_t self = pthread_self();
+		    no_fork && no_fork->forking.compare_exchange_strong(self, {}))
+			no_fork->lock.unlock();
+	}
+	static inline const int hook_error_ = pthread_atfork(before_fork, after_fork, nullptr);
+
+	void close()
+	{
+		const std::lock_guard guard(no_fork_.lock);
+		file_.close();
+	}
+
+	NoFork &no_fork_ = PerProcess<NoFork>::get();
 	KeptFd file_;
 	const pid_t opener_ = static_cast<pid_t>(syscall(SYS_gettid));
 };

@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <cstring>
 #include <filesystem>
@@ -181,6 +182,33 @@ TEST(a_child_does_not_have_the_descriptor)
 	const Shared shared;
 	in_child([] { REQUIRE(!has_pagemap_open()); });
 	assert_true(has_pagemap_open());
+}
+
+TEST(nor_does_one_that_is_forked_while_it_is_being_opened_or_closed)
+{
+	need_frames();
+	Shared shared;
+	const std::jthread other([&](const std::stop_token &stop) {
+		while (!stop.stop_requested()) {
+			REQUIRE(!cache_ops().flush(shared.cache));
+			shared.cache.put(shared.cache.get(shared.buffer));
+		}
+	});
+	for (int forks = 0; forks < 200; forks++) {
+		const pid_t child = fork();
+		// Ours have low numbers for a moment, and then high ones.
+		for (int fd = 0; !child && fd < 1024; fd++) {
+			std::array<char, 64> link{}, path{};
+			std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", fd);
+			if (fd % 512 < 32 && readlink(link.data(), path.data(), path.size() - 1) > 0 &&
+			    std::strstr(path.data(), "pagemap"))
+				_exit(1);
+		}
+		if (!child)
+			_exit(0);
+		int status = -1;
+		REQUIRE(waitpid(child, &status, 0) == child && !status);
+	}
 }
 
 TEST(the_descriptor_is_closed_once_the_capability_is_dropped)

@@ -108,7 +108,8 @@ TEST(a_registrars_mrs_are_kept_only_if_it_says_that_they_are_not_tracked)
 		expect_fresh_and_readable(cache);
 		expect_fresh_and_readable(other);
 		REQUIRE(bypasses(cache) == (libibverbs_keeps_pages_from_children() ? 9 : 0));
-		REQUIRE(!bypasses(other) && other.stats().hits == 3);
+		// A cache with a registrar keeps its entries across a fork.
+		REQUIRE(!bypasses(other) && other.stats().hits == 5);
 	});
 }
 

@@ -18,10 +18,10 @@ namespace {
 alignas(65536) std::array<char, 65536> initialised{1};
 std::array<char, 65536> zeroed;
 
-int file_on_disk(size_t length)
+int file_on_disk()
 {
-	const int fd = open("/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	REQUIRE(fd >= 0 && !ftruncate(fd, static_cast<off_t>(length)));
+	const int fd = open(STAND_IN_LIBCUDA, O_RDONLY | O_CLOEXEC);
+	REQUIRE(fd >= 0);
 	return fd;
 }
 
@@ -62,7 +62,7 @@ TEST(another_file_at_the_addresses_of_data_is_refused)
 		Client client;
 		char *start = initialised.data();
 		REQUIRE(mmap(start, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED,
-			     file_on_disk(page), 0) == start);
+			     file_on_disk(), 0) == start);
 		REQUIRE(!client.watch(start) && client.refusal == VEXT_MMU_REFUSED_MEMORY_KIND);
 	});
 }
@@ -72,7 +72,7 @@ TEST(a_file_that_is_mapped_just_before_we_follow_is_never_trusted)
 	with_and_without_the_query([] {
 		Client client;
 		Buffer buffer;
-		const int file = file_on_disk(buffer.length());
+		const int file = file_on_disk();
 		std::atomic<bool> armed{true};
 		system_call_hook = [&](long, unsigned long request) {
 			if (request == UFFDIO_REGISTER && armed.exchange(false))

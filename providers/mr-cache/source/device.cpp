@@ -93,10 +93,11 @@ std::optional<Claim> DeviceSource::claim(Range range)
 			return Claim{&on_host_, first->range, {}, shared_from_this()};
 		return {};
 	}
-	// A framework carves its tensors from a few large allocations.
+	// A framework carves its tensors from a few large allocations. But whole ones can fill a
+	// small BAR.
 	if (first && last)
 		return Claim{this, {first->range.start, last->range.end}, {}, shared_from_this(), 0,
-			     true};
+			     !has_run_short_};
 	if (has_start || last.error().code != ENOENT)
 		return Claim{this, range, VEXT_MR_BYPASS_DEVICE_MEMORY, shared_from_this()};
 	return {};
@@ -145,11 +146,16 @@ Pinned DeviceSource::pin(Pinner &pinner, const std::vector<Extent> &extents)
 	auto made = pinner.pin(nullptr);
 	// nvidia-peermem reports a full BAR as it does memory that is not its own. Without that
 	// module every address fails so, and evicting would be in vain.
-	if (made && !extents.empty())
+	const bool on_device = !extents.empty() && !extents.front().on_host;
+	if (made && on_device)
 		has_pinned_by_address_ = true;
-	if (made.error().code == EFAULT && !extents.empty() && has_pinned_by_address_)
+	if (made.error().code == EFAULT && on_device && has_pinned_by_address_)
 		error = ENOMEM;
-	return made || !is_plain_shortage(error) ? made : Error{error};
+	if (!made && is_plain_shortage(error))
+		made = Error{error};
+	if (on_device && is_plain_shortage(made.error().code))
+		has_run_short_ = true;
+	return made;
 }
 
 // Identify, pin, identify again. Ids are never reused, so an allocation that is there on both sides

@@ -61,7 +61,7 @@ private:
 
 	const vext_mr_source callbacks_;
 	EitherSource on_host_;
-	std::atomic<bool> used_{false}, has_pinned_by_address_{false};
+	std::atomic<bool> used_{false}, has_pinned_by_address_{false}, has_run_short_{false};
 	Event *gone_ = nullptr;
 };
 

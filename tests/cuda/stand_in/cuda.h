@@ -95,7 +95,6 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t length, CUstream stream);
 CUresult cuMemFree(CUdeviceptr address);
 CUresult cuMemHostAlloc(void **address, size_t length, unsigned flags);
 CUresult cuMemFreeHost(void *address);
-CUresult cuMemHostGetFlags(unsigned *flags, void *address);
 CUresult cuMemHostRegister(void *address, size_t length, unsigned flags);
 CUresult cuMemHostUnregister(void *address);
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t length);

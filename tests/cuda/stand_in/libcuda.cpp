@@ -317,15 +317,6 @@ CUresult cuMemFreeHost(void *address)
 	});
 }
 
-CUresult cuMemHostGetFlags(unsigned *flags, void *address)
-{
-	*flags = 0;
-	return with_context([&](Gpu &gpu) {
-		const Allocation *found = find(gpu, reinterpret_cast<CUdeviceptr>(address));
-		return valid_if(found && found->kind == Kind::host);
-	});
-}
-
 CUresult cuMemHostRegister(void *address, size_t length, unsigned)
 {
 	return with_context([&](Gpu &gpu) {

@@ -84,6 +84,9 @@ bool FollowedMappings::follows(const Userfaultfd &uffd, Range pages)
 	Patience patience;
 	if (probe(uffd, pages, patience) != Probe::anonymous || uffd.follow(pages))
 		return false;
+	// The reader may have let go of everything just before that.
+	if (watches_.gpu.forbids_following())
+		return uffd.unfollow(pages), false;
 	// If an event spoilt the watch and the mapping was let go, we have just followed a part of
 	// it. With a record, that is let go when the watch ends.
 	guard.lock();

@@ -103,13 +103,13 @@ void GpuHmm::note_open()
 
 // The event may be of any process. It also comes before the opener has its descriptor, so we look
 // again, less and less often.
-bool GpuHmm::has_begun()
+bool GpuHmm::has_begun(const std::function<void()> &read_events)
 {
 	if (next_look_ == Time::max() || next_look_ > Time::clock::now())
 		return false;
 	pause_ *= 4;
 	next_look_ = pause_ > 2s ? Time::max() : Time::clock::now() + pause_;
-	if (!may_have_open(device))
+	if (!may_have_open(device, read_events))
 		return false;
 	syscall(SYS_close, std::exchange(inotify_, -1));
 	next_look_ = Time::max();

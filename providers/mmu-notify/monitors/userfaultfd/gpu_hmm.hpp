@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 
 #include "mapping_table.hpp"
 
@@ -27,7 +28,7 @@ public:
 	// When has_begun() next has something to look at.
 	Time next_look() const { return next_look_; }
 	// True once, when the process is found to use the GPU. Call has_let_go() after that.
-	bool has_begun();
+	bool has_begun(const std::function<void()> &read_events = {});
 	void has_let_go() { state_ = State::in_use; }
 
 	// These are for any thread.

@@ -121,7 +121,7 @@ int Reader::prepare()
 void Reader::serve()
 {
 	while (!stopped_ && !deaf_) {
-		if (watches_.gpu.has_begun())
+		if (watches_.gpu.has_begun([this] { read_batch(); }))
 			give_way_to_gpu();
 		const Time next = std::min(do_chores(), watches_.gpu.next_look());
 		if (stopped_)
