@@ -89,6 +89,7 @@ bool Ledger::valid(Range range)
 	if (!record || (*record)->list != &backing_)
 		return false;
 	move_to_end(backing_, *record);
+	(*record)->hits++;
 	stats_.hits++;
 	return true;
 }
@@ -143,6 +144,9 @@ int Ledger::start_watch(Range range)
 {
 	if (condemned_.size() >= max_watches_)
 		return EAGAIN;
+	const auto start = mmu::Admission::Clock::now();
+	if (!admission_.admits(range.length(), start))
+		return ECANCELED;
 	// First whatever can throw.
 	List fresh{{range, &fresh}};
 	const auto record = fresh.begin();
@@ -159,6 +163,7 @@ int Ledger::start_watch(Range range)
 		return error;
 	}
 	record->watched_at = ++watch_clock;
+	record->watching = mmu::Admission::Clock::now() - start;
 	// Only now, so that a range which cannot be watched displaces nothing.
 	make_room();
 	move_to_end(idle_, record);
@@ -175,6 +180,7 @@ void Ledger::unwatch(Record &record)
 // For a record whose watch has fired or been ended, and so gives no further event.
 void Ledger::retire(Place record)
 {
+	admission_.settle(record->range.length(), record->hits, record->watching);
 	if (record->list == &idle_)
 		return move_to_end(spent_, record);
 	if (condemned_.empty())
@@ -221,6 +227,7 @@ bool Ledger::apply_events()
 		retire(record);
 		stats_.invalidations++;
 	});
+	admission_.note_delays(channel_->delays, channel_->delay_ns);
 	return true;
 }
 

@@ -18,6 +18,7 @@
 
 #include "channel.hpp"
 #include "control.hpp"
+#include "providers/mmu-notify/admission.hpp"
 #include "util/fork_tracking.hpp"
 #include "util/kept_fd.hpp"
 #include "util/range.hpp"
@@ -56,6 +57,8 @@ private:
 		List *list = nullptr;		 // the one that it is in
 		vext_mmu_watch *watch = nullptr; // stays after it has fired; ends with the channel
 		uint64_t watched_at = 0;
+		uint64_t hits = 0;
+		std::chrono::nanoseconds watching{}; // what starting the watch took
 		uint64_t entries = 0; // never fewer than libfabric has
 	};
 	using Place = List::iterator;
@@ -94,6 +97,7 @@ private:
 	List spent_;	       // not watched, with no entry, and waiting to be freed
 	Range turned_down_;    // by the last subscribe, unless another call has come since
 	uint64_t applied_ = 0; // the generation whose events have been applied
+	mmu::Admission admission_ = mmu::Admission::for_a_stack();
 	vext_libfabric_stats stats_{};
 };
 

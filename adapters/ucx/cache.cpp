@@ -136,6 +136,8 @@ Status Cache::get(void *addr, size_t length, uintptr_t a, uintptr_t b, uintptr_t
 		Region *found = *reinterpret_cast<Region **>(version_.has_late_layout() ? d : c);
 		const Trailer &trailer = trailer_of(*found);
 		can_tell = trailer.record && watcher_->confirm(some);
+		if (can_tell)
+			trailer.record->count_hit();
 		if (trailer.gpu_memory || (can_tell && watcher_->generation() == call.told))
 			return ok;
 		library_.put(rcache_, found);
@@ -172,9 +174,11 @@ bool Cache::may_use(const Region &region) const
 	if (trailer_of(region).gpu_memory)
 		return true;
 	count(adapter::checked);
+	if (inherited() || !trailer_of(region).record)
+		return false;
+	trailer_of(region).record->count_hit();
 	// The load pairs with the release in get().
-	return !inherited() && trailer_of(region).record &&
-	       watcher_->confirm({region.start, region.end}) &&
+	return watcher_->confirm({region.start, region.end}) &&
 	       watcher_->generation() == applied_.load(std::memory_order_acquire);
 }
 

@@ -49,6 +49,7 @@ uint64_t Watcher::drain()
 			// merged into.
 			record.library->invalidate(record.range);
 		});
+	admission_.note_delays(channel_->delays, channel_->delay_ns);
 	told_.store(generation, std::memory_order_release);
 	return generation;
 }
@@ -56,6 +57,10 @@ uint64_t Watcher::drain()
 Watcher::Record *Watcher::watch(const Library &library, Range range,
 				vext_mmu_refusal &refusal) noexcept
 {
+	const auto start = mmu::Admission::Clock::now();
+	refusal = VEXT_MMU_REFUSED_NOISY;
+	if (const std::lock_guard guard(drain_lock_); !admission_.admits(range.length(), start))
+		return nullptr;
 	refusal = VEXT_MMU_REFUSED_RESOURCES;
 	std::unique_ptr<Record> record(new (std::nothrow) Record);
 	if (!record)
@@ -69,6 +74,7 @@ Watcher::Record *Watcher::watch(const Library &library, Range range,
 				     !verbs().dontfork_range(range.addr(), range.length());
 	record->watch = ops_.watch(channel_, range.addr(), range.length(),
 				   reinterpret_cast<uintptr_t>(record.get()), &refusal);
+	record->watching = mmu::Admission::Clock::now() - start;
 	return record->watch ? record.release() : nullptr;
 }
 
@@ -106,6 +112,7 @@ void Watcher::unwatch(Record &record)
 	if (awaiting_pin_ == &record)
 		awaiting_pin_ = nullptr;
 	ops_.unwatch(channel_, record.watch);
+	admission_.settle(record.range.length(), static_cast<uint64_t>(record.hits), record.watching);
 }
 
 } // namespace vext::ucx

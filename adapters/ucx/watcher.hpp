@@ -9,6 +9,7 @@
 
 #include "adapters/common/report.hpp"
 #include "library.hpp"
+#include "providers/mmu-notify/admission.hpp"
 #include "util/fork_tracking.hpp"
 
 namespace vext::ucx {
@@ -19,11 +20,21 @@ public:
 	struct Record {
 		~Record();
 
+		// It stops counting, so that threads which share a region soon stop writing to it.
+		void count_hit()
+		{
+			if (const int so_far = hits.load(std::memory_order_relaxed);
+			    so_far < mmu::Admission::hits_that_pay)
+				hits.store(so_far + 1, std::memory_order_relaxed);
+		}
+
 		Range range;
 		const Library *library = nullptr;
 		vext_mmu_watch *watch = nullptr;
 		Record *next_retired = nullptr;
 		bool kept_from_children = false;
+		std::atomic<int> hits{0};
+		std::chrono::nanoseconds watching{}; // what starting the watch took
 	};
 
 	// A failure leaves its reason for ibv_ext_last_error().
@@ -57,7 +68,8 @@ public:
 		return generation() == told ? told : drain();
 	}
 
-	// Null if the monitor refuses.
+	// Null if the monitor refuses, or with VEXT_MMU_REFUSED_NOISY if watches have not been
+	// paying.
 	Record *watch(const Library &library, Range range, vext_mmu_refusal &refusal) noexcept;
 	// Says that UCX has registered the region, and so that changes which leave its pages in
 	// place need not be reported. pinned is false if UCX only pins it later, inside another
@@ -78,6 +90,7 @@ private:
 	// with a cache's lock held, as telling UCX only ever tries that one.
 	std::mutex drain_lock_;
 	Record *awaiting_pin_ = nullptr;
+	mmu::Admission admission_ = mmu::Admission::for_a_stack();
 };
 
 } // namespace vext::ucx

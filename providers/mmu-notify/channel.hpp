@@ -45,6 +45,11 @@ public:
 			       : 0;
 	}
 
+	Result<Range> find_mapping(uintptr_t address, bool &had_discard)
+	{
+		return monitor_->find_mapping(address, had_discard);
+	}
+
 private:
 	struct EndWatch {
 		Channel *channel;

@@ -23,17 +23,25 @@ public:
 	static constexpr uint64_t present = 1ULL << 63, of_file = 1ULL << 61,
 				  exclusive = 1ULL << 56, frame = (1ULL << 55) - 1;
 
-	// 0, or an errno value: EPERM if the numbers are hidden.
-	int open()
+	// For all of an entry but its frame. 0 or an errno value.
+	int open_for_flags()
 	{
-		if (has_capability(CAP_SYS_ADMIN) != true || hook_error_)
-			return EPERM;
+		if (hook_error_)
+			return hook_error_;
 		const std::lock_guard guard(no_fork_.lock);
 		auto file = KeptFd::from(syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/pagemap",
 						 O_RDONLY | O_CLOEXEC));
-		if (!file)
-			return file.error().code;
-		file_ = std::move(*file);
+		if (file)
+			file_ = std::move(*file);
+		return file.error().code;
+	}
+
+	// 0, or an errno value: EPERM if the numbers are hidden.
+	int open()
+	{
+		if (const int error =
+			    has_capability(CAP_SYS_ADMIN) == true ? open_for_flags() : EPERM)
+			return error;
 		// A capability in another user namespace than the first does not count.
 		uint64_t entry = 0;
 		return read(Range::of(&entry, 1).pages(), &entry) && entry & frame ? 0 : EPERM;

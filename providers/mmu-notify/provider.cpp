@@ -177,6 +177,19 @@ int confirm(vext_mmu_channel *handle, const void *addr, size_t length, uint64_t 
 	return channel->confirm(bytes, nanoseconds, more);
 }
 
+int find_mapping(vext_mmu_channel *handle, const void *addr, iovec *mapping, bool *had_discard)
+{
+	const NoCancel no_cancel;
+	return with_channel("cannot find the mapping", handle, ESTALE, [&](Channel &channel) {
+		if (!mapping || !had_discard)
+			return EINVAL;
+		*had_discard = false;
+		auto found = channel.find_mapping(reinterpret_cast<uintptr_t>(addr), *had_discard);
+		*mapping = {found->addr(), found->length()};
+		return found.error().code;
+	});
+}
+
 int settle(vext_mmu_channel *handle)
 {
 	return settle_within(handle, Monitor::patiently);
@@ -223,6 +236,7 @@ constexpr vext_mmu_notify_ops ops{
 	.seal = seal,
 	.settle_within = settle_within,
 	.confirm = confirm,
+	.find_mapping = find_mapping,
 };
 
 constexpr ibv_ext_driver driver{

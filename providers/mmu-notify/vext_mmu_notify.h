@@ -211,6 +211,14 @@ struct vext_mmu_notify_ops {
 	 */
 	int (*confirm)(struct vext_mmu_channel *channel, const void *addr, size_t length,
 		       uint64_t nanoseconds, struct iovec *more);
+
+	/*
+	 * The bounds of the mapping at addr, for deciding how much to register. They may change at
+	 * once. *had_discard: the monitor has seen a discard in it, which only userfaultfd can, and
+	 * only while the mapping has a watch. ENOENT: nothing is mapped there. Since 1.2.
+	 */
+	int (*find_mapping)(struct vext_mmu_channel *channel, const void *addr,
+			    struct iovec *mapping, bool *had_discard);
 };
 
 #ifdef __cplusplus

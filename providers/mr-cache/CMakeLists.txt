@@ -3,16 +3,16 @@ vext_publish_headers(infiniband vext_mr_cache.h vext_mr_cache.hpp vext_mr_cache_
 
 vext_add_provider(vext-mr-cache
   cache.cpp look_up.cpp miss.cpp pds_and_pools.cpp provider.cpp registrar.cpp worker.cpp
-  policy/admission.cpp policy/evictor.cpp policy/limits.cpp policy/pressure.cpp policy/releaser.cpp
+  policy/evictor.cpp policy/limits.cpp policy/pressure.cpp policy/releaser.cpp policy/widening.cpp
   source/device.cpp source/dmabuf.cpp source/host.cpp source/pagemap.cpp
-  source/reports.cpp source/sources.cpp
+  source/reports.cpp source/sources.cpp source/surroundings.cpp
   stats/publisher.cpp stats/statistics.cpp
   store/hint_table.cpp store/index.cpp store/store.cpp)
 target_include_directories(vext-mr-cache PRIVATE .)
 
 vext_man_page(vext_mr_cache.7)
 vext_man_page(vext_mr_cache_add_pd.3 vext_mr_cache_remove_pd)
-vext_man_page(vext_mr_cache_add_pool.3 vext_mr_cache_remove_pool)
+vext_man_page(vext_mr_cache_add_pool.3 vext_mr_cache_get_pieces vext_mr_cache_remove_pool)
 vext_man_page(vext_mr_cache_add_source.3 vext_mr_cache_remove_source)
 vext_man_page(vext_mr_cache_cxx.7)
 vext_man_page(vext_mr_cache_flush.3 vext_mr_cache_evict vext_mr_cache_invalidate)

@@ -1,6 +1,5 @@
 #include "cache.hpp"
 
-#include "settings/settings.hpp"
 #include "source/dmabuf.hpp"
 #include "util/explain.hpp"
 #include "util/leak_roots.hpp"
@@ -35,13 +34,9 @@ Cache::create(const Options &options, Pressure &pressure,
 {
 	auto cache = std::make_unique<Cache>(options, pressure);
 	Parts &parts = cache->parts_;
-	const bool admission = settings::admission.is_on();
-	if (const int error =
-		    parts.reports.open(cache->flags_ & VEXT_MR_CACHE_ORDERED_UNMAPS, admission))
+	if (const int error = parts.reports.open(cache->flags_ & VEXT_MR_CACHE_ORDERED_UNMAPS,
+						 parts.admissions[0].is_on()))
 		return Error{error};
-	for (Admission &each : parts.admissions)
-		if (admission)
-			each.turn_on(parts.reports.delay());
 	if (const int error = parts.sources.open())
 		return Error{error};
 
@@ -84,7 +79,7 @@ Result<const vext_mr *> Cache::get(Request request, Validity answer, Probes &pro
 {
 	request.ends_at_put = ends_at_put(request);
 	choose_shard();
-	bool asks_pools = request.suits_pool();
+	bool asks_pools = request.may_be_wider();
 	for (int round = 0;; round++) {
 		auto guard = parts_.store.lock();
 		parts_.invalidator.catch_up();
@@ -165,9 +160,7 @@ int Cache::put(const vext_mr *mr, bool revoke)
 	if (!region)
 		return EINVAL;
 	if (region->is_cached() &&
-	    (revoke || (region->ends_at_put && !holds::seems_held(*region)))) {
-		parts_.admissions[region->ends_at_put].settle(*region);
-		parts_.admissions[region->ends_at_put].judge();
+	    (revoke || (region->kind.ends_at_put && !holds::seems_held(*region)))) {
 		parts_.store.retire(*region);
 		parts_.statistics.count_invalidations(VEXT_MR_INVALIDATED_REVOKED, revoke);
 	}
@@ -277,7 +270,7 @@ int Cache::shut_down() noexcept
 	}
 	const int error = flush();
 	auto guard = parts_.store.lock();
-	const int pools_error = parts_.releaser.release_all(guard, Selection::in(KeySpace::pools));
+	const int pools_error = release_pools(guard, Selection::in(KeySpace::pools));
 	return never_busy(error ? error : pools_error);
 }
 

@@ -1,6 +1,8 @@
 // One cache, and its calls that take the lock.
 #pragma once
 
+#include <span>
+
 #include "miss.hpp"
 #include "pools.hpp"
 #include "stats/publisher.hpp"
@@ -47,11 +49,12 @@ public:
 	// For a hold that the caller of get will never see.
 	void put_unseen(const Handle &handle);
 
-	// These four are in pds_and_pools.cpp.
+	// These five are in pds_and_pools.cpp.
 	Result<uint32_t> add_pd(ibv_pd *pd);
 	int remove_pd(uint32_t index);
 	Result<uint64_t> add_pool(Range range, uint32_t access);
 	int remove_pool(uint64_t id);
+	int get_pieces(uint64_t id, uint32_t pd, std::span<const vext_mr *> room, size_t &count);
 
 	int add_source(const vext_mr_source *source);
 	int remove_source(const char *name);
@@ -71,7 +74,9 @@ public:
 private:
 	Result<Made> register_afresh(const Request &request, Source *named, bool unstable);
 	Result<Made> register_piece(const Piece &piece, uint32_t pd);
+	Result<const Handle *> hold_piece(const Piece &piece, uint32_t pd);
 	int register_pool(uint64_t id, uint32_t index);
+	int release_pools(Store::Guard &guard, const Selection &which);
 	int end_pool(Store::Guard guard, const Pool &pool);
 
 	const uint32_t flags_;

@@ -18,7 +18,7 @@ namespace {
 // Pools come first, as ordinary regions may overlap them.
 [[gnu::always_inline]] inline bool asks_pools(Cache &cache, const Request &request)
 {
-	return !cache.parts().store.index(KeySpace::pools).is_empty() && request.suits_pool();
+	return !cache.parts().store.index(KeySpace::pools).is_empty() && request.may_be_wider();
 }
 
 [[gnu::always_inline]] inline bool needs_lock(const Cache &cache, const Request &request)

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "policy/pressure.hpp"
+#include "policy/refusals.hpp"
+#include "policy/widening.hpp"
 #include "source/exit.hpp"
 #include "source/sources.hpp"
 
@@ -50,7 +52,11 @@ struct Parts {
 		has_poller_ = true;
 	}
 
-	Store store;
+	Store store{[this](const Region &ended) {
+		if (ended.account == Account::pinned_bytes)
+			admissions[ended.kind.ends_at_put].settle(ended.bytes(), ended.hits,
+								  Nanoseconds(ended.miss_ns));
+	}};
 	alignas(64) Reports reports;
 	Statistics statistics;
 	Sources sources{reports};
@@ -60,9 +66,11 @@ struct Parts {
 	Pressure &pressure;
 	Budget budget;
 	Admissions admissions;
-	Releaser releaser{store, registrar, budget, pressure.releases, reaper};
+	Refusals refusals;
+	Widening widening;
+	Releaser releaser{store, registrar, budget, admissions, pressure.releases, reaper};
 	Invalidator invalidator{store, reports, releaser, admissions, statistics};
-	Evictor evictor{store, invalidator, releaser, budget, admissions, statistics};
+	Evictor evictor{store, invalidator, releaser, budget, statistics};
 
 	// Releases what has died, and what has been idle for too long.
 	Job reaper{[this] {

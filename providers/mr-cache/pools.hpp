@@ -35,6 +35,18 @@ struct Pool {
 		return {std::max(start, range.start), start + std::min(size, range.end - start)};
 	}
 
+	size_t count_pieces(size_t limit) const
+	{
+		return range.length() <= limit
+			       ? 1
+			       : (range.end - 1 - range.pages().start) / std::bit_floor(limit) + 1;
+	}
+	Piece piece(size_t number, size_t limit) const
+	{
+		const uintptr_t start = range.pages().start + number * std::bit_floor(limit);
+		return {id, piece_at(std::max(start, range.start), limit), access, true};
+	}
+
 	// What serves a request that overlaps it, unless that is an ordinary get.
 	std::optional<Piece> piece_for(const Request &request) const
 	{

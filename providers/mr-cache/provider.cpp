@@ -203,6 +203,17 @@ int remove_pool(vext_mr_cache *opened, vext_mr_pool *pool)
 	});
 }
 
+int get_pieces(vext_mr_cache *opened, vext_mr_pool *pool, uint32_t pd, const vext_mr **mrs,
+	       size_t *count)
+{
+	return with_cache("cannot get the pool's pieces", opened, ESTALE, [&](Cache &cache) {
+		if (!count || (*count && !mrs))
+			return EINVAL;
+		return cache.get_pieces(reinterpret_cast<uintptr_t>(pool), pd, {mrs, *count},
+					*count);
+	});
+}
+
 int add_source(vext_mr_cache *opened, const vext_mr_source *source)
 {
 	return with_cache("cannot add the source", opened, ESTALE,
@@ -261,6 +272,7 @@ constexpr vext_mr_cache_ops ops{
 	.add_source = add_source,
 	.remove_source = remove_source,
 	.get_dmabuf = get_dmabuf,
+	.get_pieces = get_pieces,
 };
 
 constexpr ibv_ext_driver driver{

@@ -37,6 +37,13 @@ public:
 		       (callbacks_.reg ? ForkTracking::off : ForkTracking::needless);
 	}
 
+	// Whether it is known that a fork during reg() leaves the pages to the child. If not, only
+	// those that the program has named may be registered.
+	bool leaves_pages_to_children() const
+	{
+		return untracked_ || fork_tracking_.known() == ForkTracking::off;
+	}
+
 	// 0 or an errno value. What fails stays pinned.
 	int dereg(const Pd &pd, const vext_mr &mr) noexcept;
 

@@ -179,7 +179,7 @@ struct vext_mr_cache_attr {
 };
 
 enum vext_mr_get_flags {
-	VEXT_MR_COVER = 1 << 0,	 /* a remote key may cover more than was asked, and outlives put */
+	VEXT_MR_COVER = 1 << 0,	 /* a remote key may cover other bytes too, and outlives put */
 	VEXT_MR_LOOKUP = 1 << 1, /* never register: ENOENT instead */
 	/* An MR that nobody else holds, and that no other get returns until this one's put. */
 	VEXT_MR_EXCLUSIVE = 1 << 2,
@@ -239,6 +239,7 @@ struct vext_mr_cache_stats {
 				*/
 	uint64_t device_idle_bytes; /* the part of that which nobody holds */
 	uint64_t max_device_idle_bytes;
+	uint64_t merges; /* entries that a wider one has taken the place of */
 };
 
 struct vext_mr_cache_ops {
@@ -361,6 +362,14 @@ struct vext_mr_cache_ops {
 	const struct vext_mr *(*get_dmabuf)(struct vext_mr_cache *cache, uint32_t pd, int fd,
 					    uint64_t offset, size_t length, uint64_t iova,
 					    unsigned access, unsigned flags);
+
+	/*
+	 * A handle for each piece of a pool on one PD, in address order, with the pool's rights.
+	 * *count gives the room in mrs, and gets their number. ERANGE, with nothing held, if that
+	 * is more. Each handle needs a put. Since 1.2.
+	 */
+	int (*get_pieces)(struct vext_mr_cache *cache, struct vext_mr_pool *pool, uint32_t pd,
+			  const struct vext_mr **mrs, size_t *count);
 };
 
 #ifdef __cplusplus

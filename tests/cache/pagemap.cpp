@@ -46,7 +46,7 @@ void drop_sys_admin_on_this_thread()
 
 // A shared buffer that is cached by default.
 struct Shared {
-	Shared()
+	explicit Shared(std::unique_ptr<Device> device = open_device()) : pins(std::move(device))
 	{
 		buffer.map(MAP_SHARED, file.get());
 		REQUIRE(cache.fresh(buffer) && cache.has(buffer));
@@ -200,7 +200,8 @@ TEST(nor_does_one_that_is_forked_while_it_is_being_opened_or_closed)
 		for (int fd = 0; !child && fd < 1024; fd++) {
 			std::array<char, 64> link{}, path{};
 			std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", fd);
-			if (fd % 512 < 32 && readlink(link.data(), path.data(), path.size() - 1) > 0 &&
+			if (fd % 512 < 32 &&
+			    readlink(link.data(), path.data(), path.size() - 1) > 0 &&
 			    std::strstr(path.data(), "pagemap"))
 				_exit(1);
 		}
@@ -216,7 +217,8 @@ TEST(the_descriptor_is_closed_once_the_capability_is_dropped)
 	need_frames();
 	for (const auto drop : {become_unprivileged, drop_sys_admin_on_this_thread})
 		in_child([drop] {
-			Shared shared;
+			// uverbs takes no command once the user has changed.
+			Shared shared(open_io_uring());
 			const vext_mr *held = shared.cache.get(shared.buffer);
 			drop();
 			REQUIRE(!prctl(PR_SET_DUMPABLE, 1) &&

@@ -62,7 +62,7 @@ private:
 	static constexpr int flags = private_anonymous | MAP_HUGETLB | (21 << MAP_HUGE_SHIFT);
 
 	kernel::Setting pool_{"/sys/kernel/mm/hugepages/hugepages-2048kB/nr_overcommit_hugepages",
-			      "4"};
+			      "64"}; // reservations that earlier tests have lost count against it
 	vext::Mapping mapping_ = map(huge_page, read_write, flags);
 };
 

@@ -39,12 +39,12 @@ std::string status_of(pid_t child)
 				 : "signal " + std::to_string(WTERMSIG(status));
 }
 
-// But for the file in which --stats counts.
+// But for those of --stats: the file that it counts in, and the socket that has it speak only once.
 int count_open_fds()
 {
 	int count = 0;
 	for (int fd = 0; fd <= highest_fd; fd++)
-		count += fcntl(fd, F_GETFD) >= 0 &&
+		count += fcntl(fd, F_GETFD) >= 0 && !isfdtype(fd, S_IFSOCK) &&
 			 fcntl(fd, F_GET_SEALS) != (F_SEAL_SHRINK | F_SEAL_GROW);
 	return count;
 }

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <memory>
 
+#include "mapping_bounds.hpp"
 #include "util/mutex.hpp"
 #include "watch.hpp"
 
@@ -46,6 +47,12 @@ public:
 
 	// About how long an event holds up the thread that causes it.
 	virtual std::chrono::nanoseconds delay() const { return {}; }
+
+	// Sets the flag if it knows of a discard there. Without the lock.
+	virtual Result<Range> find_mapping(uintptr_t address, bool &)
+	{
+		return mapping_bounds(address);
+	}
 
 	// Starts a tentative watch: once this succeeds, no change to its pages goes unreported. A
 	// refusal leaves nothing to disarm. Without the lock.

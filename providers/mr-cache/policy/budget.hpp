@@ -39,9 +39,8 @@ public:
 
 	static uint64_t bytes_of(const Region &region)
 	{
-		return region.terms.account == Account::pinned_bytes
-			       ? region.range().pages().length()
-			       : 0;
+		return region.account == Account::pinned_bytes ? region.range().pages().length()
+							       : 0;
 	}
 
 	// For a region that can fit. If there is no room, says what is lacking.

@@ -86,8 +86,6 @@ bool Evictor::make_room(Amount wanted, bool thoroughly)
 		if (!victim)
 			break;
 		freed.bytes += victim->bytes();
-		admissions_[victim->ends_at_put].settle(*victim);
-		admissions_[victim->ends_at_put].judge();
 		evict(*victim);
 		if (victim->state == Region::State::dead)
 			releaser_.remember(releaser_.release(guard, *victim));
@@ -100,7 +98,7 @@ void Evictor::evict_idle(const Selection &which)
 	invalidator_.catch_up();
 	Queue chosen;
 	store_.each(which, [&](Region &region) {
-		if (region.is_cached() && region.terms.account != Account::none &&
+		if (region.is_cached() && region.account != Account::none &&
 		    !holds::seems_held(region)) {
 			region.in_queue.unlink();
 			chosen.push_back(region);

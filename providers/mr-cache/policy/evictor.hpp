@@ -11,9 +11,9 @@ namespace vext::cache {
 class Evictor {
 public:
 	Evictor(Store &store, Invalidator &invalidator, Releaser &releaser, const Budget &budget,
-		Admissions &admissions, Statistics &statistics)
+		Statistics &statistics)
 		: store_(store), invalidator_(invalidator), releaser_(releaser), budget_(budget),
-		  admissions_(admissions), statistics_(statistics)
+		  statistics_(statistics)
 	{
 	}
 
@@ -46,7 +46,6 @@ private:
 	Invalidator &invalidator_;
 	Releaser &releaser_;
 	const Budget &budget_;
-	Admissions &admissions_;
 	Statistics &statistics_;
 	Clock::time_point next_sweep_ = never;
 };

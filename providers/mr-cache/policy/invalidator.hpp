@@ -1,7 +1,6 @@
 // Takes the regions of one cache out of it when their memory has changed.
 #pragma once
 
-#include "admission.hpp"
 #include "releaser.hpp"
 #include "source/reports.hpp"
 #include "stats/statistics.hpp"
@@ -34,14 +33,12 @@ public:
 		reports_.read([this](void *cookie, vext_mr_invalidation_reason reason) {
 			invalidate(*static_cast<Region *>(cookie), reason);
 		});
-		admissions_[0].note_delays(reports_.take_delays(), reports_.delay());
-		admissions_[0].judge();
+		admissions_[0].note_delays(reports_.channel()->delays,
+					   reports_.channel()->delay_ns);
 	}
 
 	void invalidate(Region &region, vext_mr_invalidation_reason reason)
 	{
-		if (region.is_cached())
-			admissions_[region.ends_at_put].settle(region);
 		statistics_.count_invalidations(reason, store_.retire(region));
 	}
 

@@ -16,13 +16,20 @@ int Releaser::release(Store::Guard &guard, Region &region)
 
 	guard.unlock();
 	// The allocator may hold this thread up, so it comes last.
-	if (watch)
+	Nanoseconds unwatching{};
+	if (watch) {
+		const Clock::time_point start = Clock::now();
 		watch->end(region.token);
+		unwatching = Clock::now() - start;
+	}
 	const int error = bytes ? registrar_.dereg(*region.pd, region.handle.mr) : 0;
 	exported.reset();
 	watch.reset();
 	guard.lock();
 
+	if (region.miss_ns && region.hits < mmu::Admission::hits_that_pay &&
+	    region.account == Account::pinned_bytes)
+		admissions_[region.kind.ends_at_put].note_unwatch(unwatching);
 	budget_.refund(region);
 	store_.end_release(region, error);
 	// In this order: whoever sees that none is running also sees that this one has ended.
@@ -39,8 +46,8 @@ void Releaser::discard(const Region &region, const vext_mr &mr) noexcept
 	if (error)
 		int_call([&] {
 			const auto guard = store_.lock();
-			Region &stuck = store_.begin(region.range(), region.terms, region.pd,
-						     region.source);
+			Region &stuck = store_.begin(region.range(), region.kind, region.account,
+						     region.pd, region.source);
 			store_.give_mr(stuck, mr);
 			store_.begin_release(stuck);
 			store_.end_release(stuck, error);
@@ -78,7 +85,6 @@ bool Releaser::release_dead(Store::Guard &guard, bool on_reaper)
 	return any;
 }
 
-// Gives the first error.
 int Releaser::release_each(Store::Guard &guard, State state, const Selection &which)
 {
 	int first_error = 0;

@@ -2,11 +2,18 @@
 #pragma once
 
 #include "budget.hpp"
+#include "providers/mmu-notify/admission.hpp"
 #include "registrar.hpp"
 #include "store/store.hpp"
 #include "worker.hpp"
 
 namespace vext::cache {
+
+using Nanoseconds = std::chrono::nanoseconds;
+
+// Keys that end at their put are judged apart, so that they cannot close the cache to what it would
+// keep. The index is Kind::ends_at_put. Guarded by the store's lock.
+using Admissions = std::array<mmu::Admission, 2>;
 
 // Counts releases in the whole process, for those who are short of what they free.
 struct Releases {
@@ -24,10 +31,10 @@ struct Releases {
 class Releaser {
 public:
 	// reaper is the job that calls release_dead() when the program makes no call.
-	Releaser(Store &store, Registrar &registrar, Budget &budget, Releases &releases,
-		 Job &reaper)
-		: store_(store), registrar_(registrar), budget_(budget), releases_(releases),
-		  reaper_(reaper)
+	Releaser(Store &store, Registrar &registrar, Budget &budget, Admissions &admissions,
+		 Releases &releases, Job &reaper)
+		: store_(store), registrar_(registrar), budget_(budget), admissions_(admissions),
+		  releases_(releases), reaper_(reaper)
 	{
 	}
 
@@ -38,6 +45,8 @@ public:
 	// For an error that no caller will see. The next flush gives it.
 	void remember(int error);
 
+	// The chosen ones that are in this state now. Gives the first error.
+	int release_each(Store::Guard &guard, Region::State state, const Selection &which);
 	// Those that are dead now. False if there are none.
 	bool release_dead(Store::Guard &guard, bool on_reaper = false);
 	// Needs the store's lock.
@@ -56,12 +65,12 @@ public:
 
 private:
 	bool wait(Store::Guard &guard, const Selection &which, uint64_t before, bool with_patience);
-	int release_each(Store::Guard &guard, Region::State state, const Selection &which);
 	Region *first(Region::State state, const Selection &which, uint64_t before = UINT64_MAX);
 
 	Store &store_;
 	Registrar &registrar_;
 	Budget &budget_;
+	Admissions &admissions_;
 	Releases &releases_;
 	Job &reaper_;
 	std::condition_variable_any ended_;

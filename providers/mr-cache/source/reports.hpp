@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <functional>
 
 #include "source.hpp"
@@ -55,23 +54,12 @@ public:
 
 	void read(const std::function<void(void *cookie, vext_mr_invalidation_reason)> &apply);
 
-	// How long one change holds up its thread, and how many have since the last call.
-	std::chrono::nanoseconds delay() const
-	{
-		return std::chrono::nanoseconds(channel_->delay_ns);
-	}
-	uint64_t take_delays()
-	{
-		return channel_->delays - std::exchange(delays_taken_, channel_->delays);
-	}
-
 private:
 	const uint64_t *generation_ = nullptr;
 	std::atomic<uint64_t> applied_{0};
 	const uint64_t *mapping_calls_ = nullptr, *settled_at_ = nullptr;
 	const vext_mmu_notify_ops *ops_ = nullptr;
 	vext_mmu_channel *channel_ = nullptr;
-	uint64_t delays_taken_ = 0;
 };
 
 } // namespace vext::cache

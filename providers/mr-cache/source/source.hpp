@@ -18,7 +18,6 @@ enum class KeySpace : uint8_t {
 	pools, // addresses too, but looked at first
 	files  // what Source::key_of() gives
 };
-constexpr size_t key_spaces = 3;
 
 // The limit that a region's bytes count against.
 enum class Account : uint8_t {
@@ -161,14 +160,17 @@ private:
 	Source &first_, &second_;
 };
 
+class Surroundings;
+
 // A source's word that some memory is its own.
 struct Claim {
 	Source *source = nullptr;
 	Range bounds = all_addresses; // nothing outside them may be registered
 	Refusal refusal{};
-	std::shared_ptr<Source> use{}; // for one that can be removed: this keeps it
-	uint64_t version = 0;	       // see Sources::stands()
-	bool is_one_piece = false;     // a local MR had best cover all of the bounds
+	std::shared_ptr<Source> use{};		    // for one that can be removed: this keeps it
+	uint64_t version = 0;			    // see Sources::stands()
+	bool is_one_piece = false;		    // a local MR had best cover all of the bounds
+	const Surroundings *surroundings = nullptr; // if what lies around it can be looked at
 };
 
 } // namespace vext::cache

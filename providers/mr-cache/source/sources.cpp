@@ -8,8 +8,9 @@ namespace vext::cache {
 
 Claim Sources::claim(Range range)
 {
+	const Claim hosts{.source = host_, .surroundings = &surroundings_};
 	if (!version_)
-		return {host_};
+		return hosts;
 	std::unique_lock guard(lock_);
 	const auto devices = devices_;
 	const uint64_t version = version_;
@@ -20,7 +21,7 @@ Claim Sources::claim(Range range)
 		if (device && !claim)
 			claim = device->claim(range);
 	if (!claim)
-		claim = {host_};
+		claim = hosts;
 	claim->version = version;
 	return *claim;
 }

@@ -7,13 +7,14 @@
 #include "device.hpp"
 #include "host.hpp"
 #include "pagemap.hpp"
+#include "surroundings.hpp"
 
 namespace vext::cache {
 
 // Thread safe. Its lock is held for no callback.
 class Sources {
 public:
-	explicit Sources(const Reports &reports) : reported_(reports) {}
+	explicit Sources(const Reports &reports) : surroundings_(reports), reported_(reports) {}
 
 	// Once the reports are open. It adds those that VEXT_MR_CACHE_SOURCES names. 0, or an errno
 	// value with a reason for ibv_ext_last_error().
@@ -39,6 +40,7 @@ public:
 	withdraw(std::string_view name, const std::function<bool(const Source &)> &is_busy);
 
 private:
+	Surroundings surroundings_;
 	HostSource reported_;
 	PagemapSource pagemap_;
 	EitherSource reported_or_pagemap_{reported_, pagemap_};

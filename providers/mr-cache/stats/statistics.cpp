@@ -69,6 +69,7 @@ vext_mr_cache_stats Statistics::counts() const
 		stats.hits += shard.owners_count + shard.others_count;
 	stats.misses = misses_;
 	stats.evictions = evictions_;
+	stats.merges = merges_;
 	for (size_t i = 0; i < VEXT_MR_MAX_REASONS; i++) {
 		stats.bypasses += stats.bypasses_by_reason[i] = bypasses_[i];
 		stats.invalidations += stats.invalidations_by_reason[i] = invalidations_[i];

@@ -28,6 +28,7 @@ public:
 		return count;
 	}
 	void count_eviction() { add(evictions_, 1); }
+	void count_merges(uint64_t count) { add(merges_, count); }
 	void count_invalidations(vext_mr_invalidation_reason reason, uint64_t count)
 	{
 		add(invalidations_[reason], count);
@@ -67,7 +68,7 @@ private:
 	}
 
 	std::array<Shard, shard_count> hits_;
-	Counter misses_{0}, evictions_{0};
+	Counter misses_{0}, evictions_{0}, merges_{0};
 	std::array<Counter, VEXT_MR_MAX_REASONS> bypasses_{}, invalidations_{};
 	const std::string label_; // names the cache in the log
 };

@@ -49,21 +49,6 @@ void Index::count_level(const vext_mr &mr, int change)
 	count += change;
 }
 
-void Index::insert(Handle &handle, const IntervalSet &all)
-{
-	only_ = count_++ ? nullptr : &handle;
-	count_level(handle.mr, 1);
-	add_hints(handle);
-	if (!hints_.crowded() || !hints_.begin_larger())
-		return;
-	all.find_overlapping(all_addresses, [this](const IntervalNode &node) {
-		if (const auto &region = static_cast<const Region &>(node); region.is_cached())
-			add_hints(region.handle);
-		return false;
-	});
-	hints_.publish();
-}
-
 void Index::erase(const Handle &handle)
 {
 	each_hash(handle, [&](uint64_t hash) { hints_.remove(hash, handle); });

@@ -70,9 +70,18 @@ public:
 
 	// These need the store's lock.
 
-	// all has every cached region of the index, this one included, in case the hints need more
+	// each_handle visits every one of the index, this one included, in case the hints need more
 	// room.
-	void insert(Handle &handle, const IntervalSet &all);
+	template <typename Each> void insert(Handle &handle, Each &&each_handle)
+	{
+		only_ = count_++ ? nullptr : &handle;
+		count_level(handle.mr, 1);
+		add_hints(handle);
+		if (!hints_.crowded() || !hints_.begin_larger())
+			return;
+		each_handle([this](const Handle &each) { add_hints(each); });
+		hints_.publish();
+	}
 	void erase(const Handle &handle);
 
 private:

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <compare>
 
 #include <boost/intrusive/list.hpp>
 
@@ -53,6 +54,23 @@ struct alignas(64) Handle {
 using ListHook = boost::intrusive::list_member_hook<
 	boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
+// All but its key that decides which requests a region may serve.
+struct Kind {
+	uint32_t pd = 0;
+	uint32_t access = 0;
+	KeySpace space = KeySpace::addresses;
+	bool ends_at_put = false; // it is cached only while it is held
+	bool widens = false;	  // it may be merged with others of its kind
+
+	auto operator<=>(const Kind &) const = default;
+};
+
+// Misses that have each gone on upwards from the last one's region.
+struct Walk {
+	uintptr_t start = 0;
+	uint8_t steps = 0;
+};
+
 // One MR, and its watch. Its range is its key, of which the MR may cover less. Guarded by the
 // store's lock.
 struct Region : IntervalNode {
@@ -78,9 +96,11 @@ struct Region : IntervalNode {
 	}
 
 	State state = State::free;
-	Terms terms;
+	Account account = Account::none;
 	bool has_mr = false;
-	bool was_cached = false; // so that it counts as dead until it is released
+	bool is_set_aside = false; // see Bins
+	bool was_cached = false;   // so that it counts as dead until it is released
+	Kind kind;
 	Handle &handle;
 	const Pd *pd = nullptr;
 	const Source *source = nullptr; // if it can be removed. It is only ever compared
@@ -91,7 +111,6 @@ struct Region : IntervalNode {
 
 	// The holds that no shard counts. It is read without the lock too.
 	std::atomic<uint64_t> central_holds{0};
-	bool ends_at_put = false;      // it is cached only while it is held
 	bool exclusive = false;	       // it is held, exclusively
 	bool used_exclusively = false; // since the last holds::take_use()
 	uint16_t hits = 0;	       // those that no shard counts
@@ -99,6 +118,7 @@ struct Region : IntervalNode {
 	// Policy's own.
 	bool budgeted = false, referenced = false;
 	uint8_t idle_sweeps = 0;
+	Walk walk;
 	uint32_t pin_ns = 0;  // what registering took
 	uint32_t miss_ns = 0; // what the rest of the miss took
 	int error = 0;	      // why it is stuck
@@ -121,14 +141,18 @@ struct Selection {
 		return {.range = range, .first_space = space, .last_space = space};
 	}
 
+	bool has(const Kind &kind) const
+	{
+		return (!pd || kind.pd == pd) && kind.space >= first_space &&
+		       kind.space <= last_space;
+	}
 	bool has(const Region &region) const
 	{
-		return (!pd || region.pd == pd) && (!source || region.source == source) &&
-		       region.terms.space >= first_space && region.terms.space <= last_space &&
+		return has(region.kind) && (!source || region.source == source) &&
 		       region.range().overlaps(range);
 	}
 
-	const Pd *pd = nullptr;
+	std::optional<uint32_t> pd{};
 	const Source *source = nullptr;
 	Range range = all_addresses;
 	KeySpace first_space = KeySpace::addresses, last_space = KeySpace::files;

@@ -37,12 +37,14 @@ struct Request {
 	// Whether the key must cover these bytes and no others.
 	bool exact() const { return is_remote() && !(flags & VEXT_MR_COVER); }
 
-	// Whether a pool that covers it is to serve it.
-	bool suits_pool() const
+	// Whether it takes an MR of more than its own pages, such as a pool's.
+	bool may_be_wider() const
 	{
 		return space == KeySpace::addresses && cacheable() && !exact() &&
 		       !(flags & (VEXT_MR_EXCLUSIVE | VEXT_MR_TIGHT));
 	}
+
+	Kind kind(bool widens) const { return {pd, access, space, ends_at_put, widens}; }
 
 	// The same, to be looked up among the pools. Relaxed ordering is the pool's to choose.
 	Request for_pool() const

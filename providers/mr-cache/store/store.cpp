@@ -19,7 +19,7 @@ void take_hold(Region &region, const Request &request, bool is_use)
 // the request wants it to.
 bool is_free_for(Region &region, const Request &request)
 {
-	return !region.exclusive && region.ends_at_put == request.ends_at_put &&
+	return !region.exclusive && region.kind.ends_at_put == request.ends_at_put &&
 	       !(request.exclusive() && (holds::seems_held(region) || holds::gather(region)));
 }
 
@@ -30,7 +30,7 @@ void Store::move(Region &region, State state)
 	region.state = state;
 	region.in_queue.unlink();
 	if (state == State::cached)
-		shelf(region.terms.account).queue.push_back(region);
+		shelf(region.account).queue.push_back(region);
 	else if (state == State::free)
 		queue(state).push_front(region); // its memory is warm
 	else
@@ -46,7 +46,7 @@ std::array<uint64_t, accounts> Store::idle_bytes()
 		for (const Handle &handle : chunks_[number].handles)
 			if (const Region &region = Chunk::region_of(handle);
 			    handle.stamp && !holds::seems_held(region))
-				bytes[static_cast<size_t>(region.terms.account)] += region.bytes();
+				bytes[static_cast<size_t>(region.account)] += region.bytes();
 	}
 	return bytes;
 }
@@ -67,14 +67,26 @@ Handle *Store::hold(const Request &request, const Source *source)
 		return found;
 
 	// Some hints did not fit, as when one buffer has many regions.
-	const auto accept = [&](IntervalNode &node) {
-		return take(static_cast<Region &>(node).handle);
-	};
 	const Range key = source ? source->key_of(request.range()) : request.range();
-	if (const IntervalSet &tree = trees_[size_t(request.space)]; request.exact())
-		tree.find_equal(key, accept);
-	else
-		tree.find_containing(key, accept);
+	const auto stops_search = [&](IntervalNode &node) {
+		auto &region = static_cast<Region &>(node);
+		return region.exclusive || take(region.handle);
+	};
+	bins_.any_of(request.pd, [&](const Bins::Bin &bin) {
+		if (bin.kind.space != request.space ||
+		    bin.kind.ends_at_put != request.ends_at_put ||
+		    (request.space != KeySpace::pools && !request.allows(bin.kind.access)))
+			return false;
+		// Thousands of one buffer may be held exclusively. Each is passed over only once.
+		while (IntervalNode *node =
+			       request.exact() ? bin.regions.find_equal(key, stops_search)
+					       : bin.regions.find_containing(key, stops_search)) {
+			if (found)
+				return true;
+			bins_.set_aside(static_cast<Region &>(*node), true);
+		}
+		return false;
+	});
 	return found;
 }
 
@@ -88,6 +100,8 @@ Region *Store::drop(const vext_mr *mr)
 	if (!holds::drop(region))
 		return nullptr;
 	region.exclusive = false;
+	if (region.is_cached() && region.is_set_aside)
+		bins_.set_aside(region, false);
 	return &region;
 }
 
@@ -102,30 +116,36 @@ bool Store::has_holders(const Selection &which)
 	return held;
 }
 
-bool Store::has_other_bytes_around(Range range) const
+bool Store::has_other_bytes_around(Range range)
 {
 	const Range pages = range.pages();
-	return trees_[size_t(KeySpace::addresses)].find_overlapping(
-		{pages.start, pages.start + page_size()}, [&](const IntervalNode &node) {
-			return node.range() != range && node.range().pages().contains(pages);
-		});
+	const auto has_others = [&](const Region &each) {
+		return each.range() != range && each.range().pages().contains(pages);
+	};
+	return bins_.any_of({}, [&](const Bins::Bin &bin) {
+		return bin.kind.space == KeySpace::addresses &&
+		       Bins::any_in(bin, {pages.start, pages.start + page_size()}, has_others);
+	});
 }
 
-const Region *Store::twin_of(const Region &region) const
+const Region *Store::twin_of(const Region &region)
 {
 	const Region *newest = nullptr;
-	trees_[size_t(region.terms.space)].find_equal(
-		region.range(), [&](const IntervalNode &node) {
-			const auto &other = static_cast<const Region &>(node);
-			if (other.is_cached() && other.terms.account == region.terms.account &&
-			    (!newest || other.turn > newest->turn))
-				newest = &other;
-			return false;
-		});
+	const auto compare = [&](const IntervalNode &node) {
+		const auto &other = static_cast<const Region &>(node);
+		if (other.is_cached() && other.account == region.account &&
+		    (!newest || other.turn > newest->turn))
+			newest = &other;
+		return false;
+	};
+	bins_.any_of({}, [&](const Bins::Bin &bin) {
+		return bin.kind.space == region.kind.space &&
+		       bin.regions.find_equal(region.range(), compare);
+	});
 	return newest;
 }
 
-Region &Store::begin(Range key, Terms terms, const Pd *pd, const Source *source)
+Region &Store::begin(Range key, Kind kind, Account account, const Pd *pd, const Source *source)
 {
 	if (queue(State::free).empty()) {
 		const size_t index = constructed_ % Chunk::size;
@@ -135,13 +155,14 @@ Region &Store::begin(Range key, Terms terms, const Pd *pd, const Source *source)
 	}
 	Region &region = queue(State::free).front();
 	region.set_range(key);
-	region.terms = terms;
+	region.kind = kind;
+	region.account = account;
 	region.pd = pd;
 	region.source = source;
 	region.has_mr = region.referenced = false;
-	region.hits = region.idle_sweeps = 0;
+	region.miss_ns = region.hits = region.idle_sweeps = 0;
+	bins_.insert(region);
 	move(region, State::pending);
-	tree_of(region).insert(region);
 	return region;
 }
 
@@ -172,7 +193,6 @@ void Store::finish(Region &region, const Request &request, bool serves_local)
 	move(region, State::cached);
 	region.was_cached = true;
 	region.turn = turns_++;
-	region.ends_at_put = request.ends_at_put;
 	handle.tag.store(Handle::tag_of(request.pd, request.space) |
 				 (serves_local ? Handle::serves_local : 0),
 			 std::memory_order_relaxed);
@@ -182,44 +202,68 @@ void Store::finish(Region &region, const Request &request, bool serves_local)
 	// Only now, as the hold opens the region to other threads.
 	take_hold(region, request, false);
 
-	shelf(region.terms.account).count++;
-	shelf(region.terms.account).bytes += region.bytes();
-	if (Index *index = index_of(region.terms.space))
-		index->insert(handle, tree_of(region));
+	shelf(region.account).count++;
+	shelf(region.account).bytes += region.bytes();
+	if (Index *index = index_of(region.kind.space))
+		index->insert(handle, [&](auto &&visit) {
+			for (const Shelf &each_shelf : shelves_)
+				for (const Region &each : each_shelf.queue)
+					if (each.kind.space == region.kind.space)
+						visit(each.handle);
+		});
 }
 
 bool Store::retire(Region &region)
 {
 	if (region.state > State::cached)
 		return false;
-	tree_of(region).erase(region);
+	bins_.erase(region);
 	if (region.state == State::pending) {
 		move(region, State::retired);
 		return false;
 	}
 	region.handle.stamp.store(0, std::memory_order_relaxed);
-	if (Index *index = index_of(region.terms.space))
+	if (Index *index = index_of(region.kind.space))
 		index->erase(region.handle);
-	shelf(region.terms.account).count--;
-	shelf(region.terms.account).bytes -= region.bytes();
+	shelf(region.account).count--;
+	shelf(region.account).bytes -= region.bytes();
 	dead_bytes_ += region.bytes();
 	region.turn = turns_++;
 	move(region, holds::gather(region) ? State::retired : State::dead);
+	on_retire_(region);
 	return true;
+}
+
+// The bins cannot change while they are walked. retire() puts each region in a queue again.
+uint64_t Store::retire_all(Queue &chosen)
+{
+	uint64_t count = 0;
+	while (!chosen.empty())
+		count += retire(chosen.front());
+	return count;
 }
 
 uint64_t Store::retire(const Selection &which)
 {
-	// The trees cannot change while they are walked. retire() puts each in a queue again.
 	Queue chosen;
 	each(which, [&](Region &region) {
 		region.in_queue.unlink();
 		chosen.push_back(region);
 	});
-	uint64_t count = 0;
-	while (!chosen.empty())
-		count += retire(chosen.front());
-	return count;
+	return retire_all(chosen);
+}
+
+uint64_t Store::retire_covered(const Kind &kind, Range range)
+{
+	Queue chosen;
+	each_cached(kind, range, [&](Region &region) {
+		if (!range.contains(region.range()) || holds::seems_held(region))
+			return;
+		region.miss_ns = 0; // it was not in vain, as the wider one takes its place
+		region.in_queue.unlink();
+		chosen.push_back(region);
+	});
+	return retire_all(chosen);
 }
 
 void Store::begin_release(Region &region)

@@ -3,6 +3,9 @@
 // why it is told to do things.
 #pragma once
 
+#include <functional>
+
+#include "bins.hpp"
 #include "holds.hpp"
 #include "index.hpp"
 #include "util/mutex.hpp"
@@ -13,6 +16,12 @@ namespace vext::cache {
 class alignas(64) Store {
 public:
 	using State = Region::State;
+
+	// on_retire hears of each region that leaves the cache, under the lock.
+	explicit Store(std::function<void(const Region &)> on_retire)
+		: on_retire_(std::move(on_retire))
+	{
+	}
 
 	// These need no lock.
 
@@ -50,11 +59,11 @@ public:
 	// Misses
 
 	// Whether a region has all the pages of this range, but not just its bytes.
-	bool has_other_bytes_around(Range range) const;
+	bool has_other_bytes_around(Range range);
 	// The newest cached region with the same key and terms, or null.
-	const Region *twin_of(const Region &region) const;
+	const Region *twin_of(const Region &region);
 	// A pending region. Throws std::bad_alloc.
-	Region &begin(Range key, Terms terms, const Pd *pd, const Source *source);
+	Region &begin(Range key, Kind kind, Account account, const Pd *pd, const Source *source);
 	void give_mr(Region &region, const vext_mr &mr);
 	// Gives the caller a hold of a region with an MR, and caches it if it is still pending.
 	void finish(Region &region, const Request &request, bool serves_local);
@@ -65,6 +74,8 @@ public:
 	bool retire(Region &region);
 	// Returns how many were cached.
 	uint64_t retire(const Selection &which);
+	// The same for the idle ones of a kind that lie inside the range.
+	uint64_t retire_covered(const Kind &kind, Range range);
 	// For a region that nobody holds. It is stuck afterwards if there is an error.
 	void begin_release(Region &region);
 	void end_release(Region &region, int error);
@@ -72,11 +83,22 @@ public:
 	// Visits those that are pending or cached. visit may not retire them.
 	template <typename Visit> void each(const Selection &which, Visit &&visit)
 	{
-		for (size_t space = size_t(which.first_space); space <= size_t(which.last_space);
-		     space++)
-			trees_[space].find_overlapping(which.range, [&](IntervalNode &node) {
-				if (which.has(static_cast<Region &>(node)))
-					visit(static_cast<Region &>(node));
+		bins_.any_of(which.pd, [&](const Bins::Bin &bin) {
+			return which.has(bin.kind) &&
+			       Bins::any_in(bin, which.range, [&](Region &region) {
+				       if (which.has(region))
+					       visit(region);
+				       return false;
+			       });
+		});
+	}
+	// The same for the cached ones of a kind that overlap the range.
+	template <typename Visit> void each_cached(const Kind &kind, Range range, Visit &&visit)
+	{
+		if (const Bins::Bin *bin = bins_.find(kind))
+			Bins::any_in(*bin, range, [&](Region &region) {
+				if (region.is_cached())
+					visit(region);
 				return false;
 			});
 	}
@@ -102,12 +124,12 @@ private:
 	{
 		return reinterpret_cast<uintptr_t>(this) ^ reinterpret_cast<uintptr_t>(&handle);
 	}
-	IntervalSet &tree_of(const Region &region) { return trees_[size_t(region.terms.space)]; }
 	Index *index_of(KeySpace space)
 	{
 		return space == KeySpace::files ? nullptr : &indexes_[space == KeySpace::pools];
 	}
 	void move(Region &region, State state);
+	uint64_t retire_all(Queue &chosen);
 
 	// What a hit reads comes first, away from the cache lines that other calls write.
 	std::array<Index, 2> indexes_;
@@ -115,12 +137,13 @@ private:
 
 	// Nothing is allocated, registered, deregistered, watched or unwatched under it.
 	alignas(64) Mutex lock_;
-	std::array<IntervalSet, key_spaces> trees_; // the regions that are pending or cached
+	Bins bins_;
 	std::array<Shelf, accounts> shelves_;
 	std::array<Queue, static_cast<size_t>(State::free) + 1> queues_;
 	RegionList<&Region::in_polled> polled_;
 	size_t constructed_ = 0; // regions in the chunks
 	uint64_t turns_ = 0, dead_bytes_ = 0;
+	const std::function<void(const Region &)> on_retire_;
 };
 
 } // namespace vext::cache

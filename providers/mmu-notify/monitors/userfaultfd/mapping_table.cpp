@@ -28,6 +28,19 @@ bool MappingTable::is_trusted(Range pages) const
 	return record && record->trusted && record->range().contains(pages);
 }
 
+void MappingTable::note_discard(Range pages)
+{
+	if (Record *record = any_record(pages))
+		record->had_discard = true;
+}
+
+bool MappingTable::had_discard(Range pages) const
+{
+	return records_.find_overlapping(pages, [](const IntervalNode &node) {
+		return static_cast<const Record &>(node).had_discard;
+	});
+}
+
 Range MappingTable::record_for(Range pages) const
 {
 	Range highest;
@@ -42,23 +55,25 @@ void MappingTable::stop_keeping(Range pages)
 	if (!record)
 		return;
 	const Range whole = record->range();
-	const bool trusted = record->trusted;
+	const Notes notes{{}, record->trusted, record->had_discard};
 	erase(*record);
-	insert(whole, {}, trusted);
+	insert(whole, notes);
 	stop_keeping({pages.start, whole.start});
 	stop_keeping({whole.end, pages.end});
 }
 
 void MappingTable::add(Range followed, Time keep_until, bool trusted)
 {
+	bool had_discard = false;
 	while (Record *record = any_record(followed)) {
+		had_discard |= record->had_discard;
 		trusted = trusted && (record->trusted || followed.contains(record->range()));
 		followed = {std::min(followed.start, record->range().start),
 			    std::max(followed.end, record->range().end)};
 		keep_until = std::max(keep_until, record->keep_until);
 		erase(*record);
 	}
-	insert(followed, keep_until, trusted);
+	insert(followed, {keep_until, trusted, had_discard});
 }
 
 Range MappingTable::cut(Range gone, Time keep_below_until)
@@ -66,12 +81,12 @@ Range MappingTable::cut(Range gone, Time keep_below_until)
 	while (Record *record = any_record(gone)) {
 		const Range whole = record->range();
 		const Range below{whole.start, gone.start}, above{gone.end, whole.end};
-		const Time keep_until = record->keep_until;
-		const bool trusted = record->trusted;
+		Notes notes = *record;
 		erase(*record);
-		insert(below, above.empty() ? std::max(keep_until, keep_below_until) : keep_until,
-		       trusted);
-		insert(above, keep_until, trusted);
+		insert(above, notes);
+		if (above.empty())
+			notes.keep_until = std::max(notes.keep_until, keep_below_until);
+		insert(below, notes);
 		if (!below.empty() && !above.empty())
 			return whole;
 	}
@@ -98,15 +113,14 @@ MappingTable::Record *MappingTable::any_record(Range pages) const
 }
 
 // With no room for its record, a mapping stays followed until the monitor stops.
-void MappingTable::insert(Range followed, Time keep_until, bool trusted)
+void MappingTable::insert(Range followed, Notes notes)
 {
 	if (followed.empty() || (!free_ && places_used_ == places_.size()))
 		return;
 	Record *place = free_ ? std::exchange(free_, free_->next_free) : &places_[places_used_++];
 	Record &record = *new (place) Record();
 	record.set_range(followed);
-	record.keep_until = keep_until;
-	record.trusted = trusted;
+	static_cast<Notes &>(record) = notes;
 	records_.insert(record);
 	record_count_++;
 	if (!any_watch(followed))

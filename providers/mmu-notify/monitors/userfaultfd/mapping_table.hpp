@@ -49,6 +49,8 @@ public:
 	// trust after it was followed.
 	bool is_trusted(Range pages) const;
 	bool follows_any(Range pages) const { return records_.any_overlapping(pages); }
+	void note_discard(Range pages);
+	bool had_discard(Range pages) const;
 	bool full() const { return record_count_ >= most_records_; }
 
 	// Joins the records that it overlaps into one.
@@ -72,11 +74,14 @@ public:
 	void reserve(size_t records);
 
 private:
-	struct Record : IntervalNode {
+	// What its parts inherit from a record.
+	struct Notes {
+		Time keep_until;
+		bool trusted = false, had_discard = false;
+	};
+	struct Record : IntervalNode, Notes {
 		bool operator<(const Record &other) const { return keep_until < other.keep_until; }
 
-		Time keep_until;
-		bool trusted = false;
 		boost::intrusive::set_member_hook<> idle_link;
 		Record *next_free = nullptr;
 	};
@@ -85,7 +90,7 @@ private:
 						      &Record::idle_link>>;
 
 	Record *any_record(Range pages) const;
-	void insert(Range followed, Time keep_until, bool trusted);
+	void insert(Range followed, Notes notes);
 	void erase(Record &record);
 	void find_idle(Range pages);
 

@@ -93,6 +93,16 @@ public:
 		return go_on_confirming(pages, part, answer, nanoseconds);
 	}
 
+	Result<Range> find_mapping(uintptr_t address, bool &had_discard) override
+	{
+		auto found = reader_.maps().find(address);
+		if (!found)
+			return found.error();
+		const std::lock_guard guard(lock);
+		had_discard = watches_.table.had_discard(found->range);
+		return found->range;
+	}
+
 	vext_mmu_refusal arm(Watch &watch) override
 	{
 		const Range pages = watch.range().pages();

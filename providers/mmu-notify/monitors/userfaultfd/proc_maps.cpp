@@ -13,7 +13,7 @@
 #include <string_view>
 
 #include "map_query.hpp"
-#include "mapping_bounds.hpp"
+#include "monitors/mapping_bounds.hpp"
 #include "util/objects.hpp"
 
 namespace vext::mmu {

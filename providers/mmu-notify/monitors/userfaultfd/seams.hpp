@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <array>
 
-#include "mapping_bounds.hpp"
+#include "monitors/mapping_bounds.hpp"
 
 namespace vext::mmu {
 
@@ -19,9 +19,9 @@ class Seams {
 public:
 	// Whether to follow a mapping that meets a followed one at this address.
 	//
-	// The first seams are free. After them, the nth must be earned by n cubed refusals. So
-	// their number grows very slowly, and yet a mapping that is used again and again gets
-	// followed.
+	// The first seams, a 32nd of the usual vm.max_map_count, are free. After them, the nth must
+	// be earned by n cubed refusals. So their number grows very slowly, and yet a mapping that
+	// is used again and again gets followed.
 	bool allow(uintptr_t seam)
 	{
 		if (std::count(seams_.begin(), seams_.begin() + count_, seam))
@@ -39,7 +39,7 @@ public:
 	}
 
 private:
-	static constexpr size_t free_seams = 64;
+	static constexpr size_t free_seams = 2048;
 
 	// No event tells of an unmap once we have let go, so we ask about a few at a time.
 	void forget_some_that_have_gone()
@@ -51,7 +51,7 @@ private:
 		}
 	}
 
-	std::array<uintptr_t, 1024> seams_{};
+	std::array<uintptr_t, free_seams + 1024> seams_{};
 	size_t count_ = 0, next_look_ = 0, refusals_ = 0;
 };
 

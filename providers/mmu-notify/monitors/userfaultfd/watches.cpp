@@ -133,8 +133,10 @@ bool Watches::apply(const uffd_msg &message, Range range)
 		return (crowded && fire(split, VEXT_MMU_EVENT_CHANGED)) || any;
 	}
 	case UFFD_EVENT_REMOVE:
-		if (range != own_page)
+		if (range != own_page) {
 			discards.mark(range);
+			table.note_discard(range);
+		}
 		return fire(range, VEXT_MMU_EVENT_DISCARDED);
 	case UFFD_EVENT_REMAP: {
 		// The mapping is still followed at its new address, where it would pass the
