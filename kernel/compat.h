@@ -23,10 +23,10 @@ static inline bool umn_page_is_pinned(struct page *page)
 #endif
 
 /* For a page that user space maps. Where a charged page is marked in its map count, it cannot be. */
-#ifdef HAVE_PAGE_KMEMCG
-#define UMN_GFP_MAPPED GFP_KERNEL
-#else
+#ifdef HAVE_MAPPABLE_KMEM
 #define UMN_GFP_MAPPED GFP_KERNEL_ACCOUNT
+#else
+#define UMN_GFP_MAPPED GFP_KERNEL
 #endif
 
 #ifndef HAVE_RB_FIND

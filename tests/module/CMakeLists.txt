@@ -19,3 +19,7 @@ vext_guest_test(module-behaviour ALSO 5.10 7.3 PARALLEL COMMAND module-behaviour
 vext_test_program(module-stress races.cpp scale.cpp)
 target_link_libraries(module-stress PRIVATE module-test-support)
 vext_guest_test(module-stress ALSO 5.10 7.3 PARALLEL COMMAND module-stress)
+
+vext_only_when(when 5.10)
+add_test(NAME module-probe ${when} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/probe.sh)
+set_tests_properties(module-probe PROPERTIES LABELS scripts SKIP_RETURN_CODE 77 TIMEOUT 1200)
