@@ -139,12 +139,15 @@ static void umn_layer_erase(struct rb_root *edges, struct umn_layer *layer)
 	rb_erase_augmented(&layer->fall.node, edges, &umn_edge_callbacks);
 }
 
-/* Returns false if a page that start..end touches is at the cap. */
-bool umn_depth_add(struct umn_depth *depth, struct umn_layer *layer, unsigned long start,
-		   unsigned long end)
+/*
+ * Returns how many watches there were over the deepest page that start..end
+ * touches, or -ENOSPC if that page is at the cap.
+ */
+int umn_depth_add(struct umn_depth *depth, struct umn_layer *layer, unsigned long start,
+		  unsigned long end)
 {
 	int cap = min_t(unsigned int, READ_ONCE(max_page_watches), UMN_TOWER);
-	bool fits;
+	int beneath;
 
 	spin_lock(&depth->lock);
 	/* At a page boundary the falls sort first, so that watches which adjoin do not overlap. */
@@ -153,13 +156,13 @@ bool umn_depth_add(struct umn_depth *depth, struct umn_layer *layer, unsigned lo
 
 	/* While this layer towers over the rest, the peak is at the deepest page beneath it. */
 	umn_layer_set_height(layer, UMN_TOWER);
-	fits = umn_profile_of(depth->edges.rb_node).peak - UMN_TOWER < cap;
-	if (fits)
+	beneath = umn_profile_of(depth->edges.rb_node).peak - UMN_TOWER;
+	if (beneath < cap)
 		umn_layer_set_height(layer, 1);
 	else
 		umn_layer_erase(&depth->edges, layer);
 	spin_unlock(&depth->lock);
-	return fits;
+	return beneath < cap ? beneath : -ENOSPC;
 }
 
 void umn_depth_remove(struct umn_depth *depth, struct umn_layer *layer)

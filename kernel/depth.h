@@ -31,8 +31,8 @@ struct umn_layer {
 struct umn_depth *umn_depth_get(struct mm_struct *mm);
 void umn_depth_put(struct umn_depth *depth);
 
-bool umn_depth_add(struct umn_depth *depth, struct umn_layer *layer, unsigned long start,
-		   unsigned long end);
+int umn_depth_add(struct umn_depth *depth, struct umn_layer *layer, unsigned long start,
+		  unsigned long end);
 void umn_depth_remove(struct umn_depth *depth, struct umn_layer *layer);
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "file.h"
 #include "queue.h"
+#include "quota.h"
 #include "watch.h"
 
 #define UMN_FEATURES (UMMUNOTIFY_FEATURE_REGISTER_FLAGS | UMMUNOTIFY_FEATURE_SEAL)
@@ -24,6 +25,7 @@ struct umn_file {
 	struct umn_queue queue;
 	struct umn_watch_set watches;
 	atomic_t features; /* set once: by the exchange, or to none by any other use */
+	struct umn_deferred destroy;
 };
 
 static bool umn_is_owner(const struct umn_file *umn)
@@ -71,13 +73,25 @@ free:
 	return ret;
 }
 
-static int umn_release(struct inode *inode, struct file *file)
+static void umn_destroy(struct umn_deferred *deferred)
 {
-	struct umn_file *umn = file->private_data;
+	struct umn_file *umn = container_of(deferred, struct umn_file, destroy);
 
 	umn_watch_set_destroy(&umn->watches);
 	umn_queue_destroy(&umn->queue);
 	kfree(umn);
+}
+
+/* Runs in whichever task drops the file last, such as one that it was passed to. */
+static int umn_release(struct inode *inode, struct file *file)
+{
+	struct umn_file *umn = file->private_data;
+
+	umn->destroy.run = umn_destroy;
+	if (umn_watch_set_may_destroy(&umn->watches))
+		umn_destroy(&umn->destroy);
+	else
+		umn_quota_defer(umn->watches.quota, &umn->destroy);
 	return 0;
 }
 

@@ -4,11 +4,14 @@
 #include <linux/module.h>
 
 #include "file.h"
+#include "main.h"
 #include "watch.h"
 
 #ifndef CONFIG_MMU_NOTIFIER
 #error "ummunotify needs a kernel built with CONFIG_MMU_NOTIFIER"
 #endif
+
+struct workqueue_struct *umn_workqueue;
 
 static struct miscdevice umn_device = {
 	.minor = MISC_DYNAMIC_MINOR,
@@ -19,13 +22,23 @@ static struct miscdevice umn_device = {
 
 static int __init umn_init(void)
 {
-	int ret = umn_watches_init();
+	int ret;
 
+	umn_workqueue = alloc_workqueue("ummunotify", WQ_UNBOUND, 0);
+	if (!umn_workqueue)
+		return -ENOMEM;
+	ret = umn_watches_init();
 	if (ret)
-		return ret;
+		goto destroy_workqueue;
 	ret = misc_register(&umn_device);
 	if (ret)
-		umn_watches_exit();
+		goto exit_watches;
+	return 0;
+
+exit_watches:
+	umn_watches_exit();
+destroy_workqueue:
+	destroy_workqueue(umn_workqueue);
 	return ret;
 }
 
@@ -33,6 +46,8 @@ static void __exit umn_exit(void)
 {
 	misc_deregister(&umn_device);
 	umn_watches_exit();
+	/* Waits for the worker that dropped the last reference to leave our code. */
+	destroy_workqueue(umn_workqueue);
 }
 
 module_init(umn_init);

@@ -5,7 +5,25 @@
 #include <linux/signal.h>
 #include <linux/string.h>
 
+#include "main.h"
 #include "queue.h"
+
+/* The owner chooses how long this takes: by its pollers, and by the group that gets SIGIO. */
+void umn_queue_wake(struct umn_queue *queue)
+{
+	wake_up_interruptible_poll(&queue->readers, EPOLLIN | EPOLLRDNORM);
+	kill_fasync(&queue->fasync, SIGIO, POLL_IN);
+}
+
+static void umn_queue_wake_work(struct work_struct *work)
+{
+	umn_queue_wake(container_of(work, struct umn_queue, wake));
+}
+
+void umn_queue_wake_later(struct umn_queue *queue)
+{
+	queue_work(umn_workqueue, &queue->wake);
+}
 
 int umn_queue_init(struct umn_queue *queue)
 {
@@ -14,11 +32,14 @@ int umn_queue_init(struct umn_queue *queue)
 	queue->reported = 0;
 	init_waitqueue_head(&queue->readers);
 	queue->fasync = NULL;
+	INIT_WORK(&queue->wake, umn_queue_wake_work);
 	return umn_counter_init(&queue->counter);
 }
 
+/* The slots must be gone, so that nothing queues the work again. */
 void umn_queue_destroy(struct umn_queue *queue)
 {
+	cancel_work_sync(&queue->wake);
 	umn_counter_destroy(&queue->counter);
 }
 
@@ -46,12 +67,6 @@ static void umn_slot_merge(struct umn_slot *slot, struct umn_range changed, bool
 		slot->changed = slot->watched;
 		slot->exact = false;
 	}
-}
-
-static void umn_queue_wake(struct umn_queue *queue)
-{
-	wake_up_interruptible_poll(&queue->readers, EPOLLIN | EPOLLRDNORM);
-	kill_fasync(&queue->fasync, SIGIO, POLL_IN);
 }
 
 /* Makes the slot's changes known, if it has any to report. Returns whether to wake readers. */
@@ -95,7 +110,8 @@ void umn_queue_detach(struct umn_queue *queue, struct umn_slot *slot)
 	spin_unlock(&queue->lock);
 }
 
-void umn_queue_post(struct umn_queue *queue, struct umn_slot *slot, struct umn_range changed,
+/* Returns whether the caller must wake the readers, now or later. */
+bool umn_queue_post(struct umn_queue *queue, struct umn_slot *slot, struct umn_range changed,
 		    bool may_be_harmless)
 {
 	bool wake;
@@ -103,7 +119,7 @@ void umn_queue_post(struct umn_queue *queue, struct umn_slot *slot, struct umn_r
 	changed.start = max(changed.start, slot->watched.start);
 	changed.end = min(changed.end, slot->watched.end);
 	if (umn_range_empty(changed))
-		return;
+		return false;
 
 	spin_lock(&queue->lock);
 	if (slot->state != UMN_SLOT_SEALED || !may_be_harmless)
@@ -111,9 +127,7 @@ void umn_queue_post(struct umn_queue *queue, struct umn_slot *slot, struct umn_r
 	umn_slot_merge(slot, changed, true);
 	wake = umn_queue_publish(queue, slot);
 	spin_unlock(&queue->lock);
-
-	if (wake)
-		umn_queue_wake(queue);
+	return wake;
 }
 
 /* Fails if anything was ever posted to the slot, or if it is sealed already. */

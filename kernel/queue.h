@@ -9,6 +9,7 @@
 #include <linux/spinlock.h>
 #include <linux/ummunotify.h>
 #include <linux/wait.h>
+#include <linux/workqueue.h>
 
 #include "counter.h"
 
@@ -55,6 +56,7 @@ struct umn_queue {
 
 	wait_queue_head_t readers;
 	struct fasync_struct *fasync;
+	struct work_struct wake;
 };
 
 /* An event on its way to user space, with what it takes to put it back. */
@@ -71,11 +73,13 @@ void umn_queue_destroy(struct umn_queue *queue);
 void umn_slot_init(struct umn_slot *slot, u64 cookie, struct umn_range watched);
 void umn_queue_attach(struct umn_queue *queue, struct umn_slot *slot);
 void umn_queue_detach(struct umn_queue *queue, struct umn_slot *slot);
-void umn_queue_post(struct umn_queue *queue, struct umn_slot *slot, struct umn_range changed,
+bool umn_queue_post(struct umn_queue *queue, struct umn_slot *slot, struct umn_range changed,
 		    bool may_be_harmless);
 bool umn_queue_seal(struct umn_queue *queue, struct umn_slot *slot);
 void umn_queue_unseal(struct umn_queue *queue, struct umn_slot *slot);
 
+void umn_queue_wake(struct umn_queue *queue);
+void umn_queue_wake_later(struct umn_queue *queue);
 bool umn_queue_readable(struct umn_queue *queue);
 u64 umn_queue_now(struct umn_queue *queue);
 

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include <linux/cred.h>
 #include <linux/jiffies.h>
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
+#include <linux/pid.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/workqueue.h>
 
@@ -17,6 +18,14 @@
 /* How many watches the last close removes before it lets others run. */
 #define UMN_TEARDOWN_BATCH 1024
 
+/*
+ * A watch is called once for each mapping under it, so a stack of watches over
+ * many mappings of a file multiplies the work of whoever truncates it. Only
+ * this many over a page are free. Any further one is deep, and is charged for
+ * each of its pages, as each could be a mapping.
+ */
+#define UMN_FREE_DEPTH 16
+
 /* What checking seals may cost from one LAST event to the next. Past that, events are delivered. */
 #define UMN_CHECK_PAGES (1UL << 20)
 #define UMN_CHECK_JIFFIES (HZ / 4)
@@ -27,6 +36,7 @@ struct umn_watch {
 	struct rb_node node;
 	struct umn_slot slot;
 	struct umn_layer layer;
+	unsigned long deep_pages; /* what it was charged */
 	struct umn_seal *seal;
 	u64 serial; /* tells it from an earlier watch with the same cookie */
 	struct work_struct settle;
@@ -34,7 +44,7 @@ struct umn_watch {
 };
 
 static struct kmem_cache *umn_watch_cache;
-/* Our own, as a user can keep its workers waiting. */
+/* Apart from umn_workqueue, as one user can keep all of its workers waiting. */
 static struct workqueue_struct *umn_settle_queue;
 
 int umn_watches_init(void)
@@ -42,7 +52,7 @@ int umn_watches_init(void)
 	umn_watch_cache = KMEM_CACHE(umn_watch, SLAB_ACCOUNT);
 	if (!umn_watch_cache)
 		return -ENOMEM;
-	umn_settle_queue = alloc_workqueue("ummunotify", WQ_UNBOUND, 0);
+	umn_settle_queue = alloc_workqueue("ummunotify-settle", WQ_UNBOUND, 0);
 	if (!umn_settle_queue) {
 		kmem_cache_destroy(umn_watch_cache);
 		return -ENOMEM;
@@ -79,13 +89,19 @@ static bool umn_watch_invalidate(struct mmu_interval_notifier *notifier,
 {
 	struct umn_watch *watch = container_of(notifier, struct umn_watch, notifier);
 	struct umn_range changed = {range->start, range->end};
+	struct umn_queue *queue = watch->set->queue;
 
 	/* Only for mmu_interval_read_begin(), and before the post, so that a taker sees it. */
 	mmu_interval_set_seq(notifier, seq);
 
-	if (umn_is_reportable(range))
-		umn_queue_post(watch->set->queue, &watch->slot, changed,
-			       range->event == MMU_NOTIFY_CLEAR);
+	if (umn_is_reportable(range) &&
+	    umn_queue_post(queue, &watch->slot, changed, range->event == MMU_NOTIFY_CLEAR)) {
+		/* Only the owner pays for waking, and not in reclaim, which others wait for. */
+		if (current->mm == range->mm && !(current->flags & PF_MEMALLOC))
+			umn_queue_wake(queue);
+		else
+			umn_queue_wake_later(queue);
+	}
 
 	/* The core's loop over as many as a million watches has no such point. */
 	if (mmu_notifier_range_blockable(range))
@@ -137,6 +153,31 @@ static bool umn_watch_settle(struct umn_watch *watch)
 	return left > 0;
 }
 
+static int umn_watch_add_layer(struct umn_watch *watch)
+{
+	struct umn_range range = watch->slot.watched;
+	struct umn_watch_set *set = watch->set;
+	int beneath = umn_depth_add(set->depth, &watch->layer, range.start, range.end);
+
+	if (beneath < 0)
+		return beneath;
+	if (beneath < UMN_FREE_DEPTH)
+		return 0;
+
+	watch->deep_pages = umn_range_pages(range);
+	if (umn_quota_charge_deep(set->quota, watch->deep_pages))
+		return 0;
+	umn_depth_remove(set->depth, &watch->layer);
+	return -ENOSPC;
+}
+
+static void umn_watch_remove_layer(struct umn_watch *watch)
+{
+	if (watch->deep_pages)
+		umn_quota_uncharge_deep(watch->set->quota, watch->deep_pages);
+	umn_depth_remove(watch->set->depth, &watch->layer);
+}
+
 /* The new watch remembers every later invalidation, but reports none until it is attached. */
 static struct umn_watch *umn_watch_create(struct umn_watch_set *set, u64 cookie,
 					  struct umn_range range)
@@ -156,10 +197,9 @@ static struct umn_watch *umn_watch_create(struct umn_watch_set *set, u64 cookie,
 	INIT_WORK(&watch->settle, umn_watch_settle_work);
 	umn_slot_init(&watch->slot, cookie, range);
 
-	if (!umn_depth_add(set->depth, &watch->layer, range.start, range.end)) {
-		ret = -ENOSPC;
+	ret = umn_watch_add_layer(watch);
+	if (ret)
 		goto free;
-	}
 
 	ret = mmu_interval_notifier_insert(&watch->notifier, set->mm, range.start,
 					   range.end - range.start, &umn_watch_ops);
@@ -179,7 +219,7 @@ static struct umn_watch *umn_watch_create(struct umn_watch_set *set, u64 cookie,
 	return watch;
 
 remove_layer:
-	umn_depth_remove(set->depth, &watch->layer);
+	umn_watch_remove_layer(watch);
 free:
 	kmem_cache_free(umn_watch_cache, watch);
 uncharge:
@@ -193,7 +233,7 @@ static void umn_watch_destroy(struct umn_watch *watch)
 	cancel_work_sync(&watch->settle);
 	mmu_interval_notifier_remove(&watch->notifier);
 	umn_seal_destroy(watch->seal, watch->set->quota);
-	umn_depth_remove(watch->set->depth, &watch->layer);
+	umn_watch_remove_layer(watch);
 	umn_quota_uncharge(watch->set->quota);
 	kmem_cache_free(umn_watch_cache, watch);
 }
@@ -349,10 +389,10 @@ bool umn_watch_take(struct umn_watch_set *set, u64 began, struct umn_delivery *d
 	return false;
 }
 
-/* Binds the set to the caller's address space and real user. */
+/* Binds the set to the caller's address space, process and quota. */
 int umn_watch_set_init(struct umn_watch_set *set, struct umn_queue *queue)
 {
-	set->quota = umn_quota_get(current_uid());
+	set->quota = umn_quota_get();
 	if (!set->quota)
 		return -ENOMEM;
 	set->depth = umn_depth_get(current->mm);
@@ -363,6 +403,7 @@ int umn_watch_set_init(struct umn_watch_set *set, struct umn_queue *queue)
 
 	set->mm = current->mm;
 	mmgrab(set->mm);
+	set->opener = get_pid(task_tgid(current));
 	set->queue = queue;
 	mutex_init(&set->lock);
 	init_waitqueue_head(&set->settled);
@@ -390,10 +431,10 @@ static struct rb_node *umn_watch_destroy_batch(struct umn_watch_set *set, struct
 	/*
 	 * Each removal waits out the invalidations under way, and each of those
 	 * may visit every watch: a thread that kept discarding would make the
-	 * close quadratic. So hold the owner's other threads off. Another
-	 * process must not be made to wait for a lock that the owner controls.
+	 * close quadratic. So hold the owner's threads off, if it has any.
 	 */
-	bool exclude = current->mm == set->mm && !mmap_write_lock_killable(set->mm);
+	bool alive = mmget_not_zero(set->mm);
+	bool exclude = alive && !mmap_write_lock_killable(set->mm);
 	int count;
 
 	/* A set that has never had many watches is not worth the walk. */
@@ -409,10 +450,23 @@ static struct rb_node *umn_watch_destroy_batch(struct umn_watch_set *set, struct
 
 	if (exclude)
 		mmap_write_unlock(set->mm);
+	if (alive)
+		mmput(set->mm);
 	return node;
 }
 
-/* Runs in whichever task drops the file last, perhaps long after the owner has gone. */
+/*
+ * Removing watches waits, unkillably, for as long as their owner likes. The
+ * owner may do that itself, and so may its process after an exit or exec, so
+ * that its pins are gone by the time that its parent learns of the exit.
+ */
+bool umn_watch_set_may_destroy(struct umn_watch_set *set)
+{
+	if (RB_EMPTY_ROOT(&set->by_cookie) || current->mm == set->mm)
+		return true;
+	return task_tgid(current) == set->opener && !atomic_read(&set->mm->mm_users);
+}
+
 void umn_watch_set_destroy(struct umn_watch_set *set)
 {
 	struct rb_node *node = rb_first_postorder(&set->by_cookie);
@@ -424,6 +478,7 @@ void umn_watch_set_destroy(struct umn_watch_set *set)
 
 	mutex_destroy(&set->lock);
 	umn_depth_put(set->depth);
+	put_pid(set->opener);
 	mmdrop(set->mm);
 	umn_quota_put(set->quota);
 }

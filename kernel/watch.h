@@ -10,6 +10,7 @@
 #include "queue.h"
 
 struct mm_struct;
+struct pid;
 struct umn_depth;
 struct umn_quota;
 
@@ -19,6 +20,7 @@ struct umn_watch_set {
 	 * the counter's mapping in that mm holds the file.
 	 */
 	struct mm_struct *mm;
+	struct pid *opener; /* the thread group */
 	struct umn_quota *quota;
 	struct umn_depth *depth;
 	struct umn_queue *queue;
@@ -44,6 +46,8 @@ int umn_watches_init(void);
 void umn_watches_exit(void);
 
 int umn_watch_set_init(struct umn_watch_set *set, struct umn_queue *queue);
+/* If the caller may not destroy the set, a worker must. */
+bool umn_watch_set_may_destroy(struct umn_watch_set *set);
 void umn_watch_set_destroy(struct umn_watch_set *set);
 
 /* The caller must be running in set->mm. */

@@ -16,7 +16,7 @@ target_compile_definitions(module-behaviour PRIVATE
 add_dependencies(module-behaviour module-inherited)
 vext_guest_test(module-behaviour ALSO 5.10 7.3 PARALLEL COMMAND module-behaviour)
 
-vext_test_program(module-stress races.cpp scale.cpp)
+vext_test_program(module-stress races.cpp scale.cpp strangers.cpp)
 target_link_libraries(module-stress PRIVATE module-test-support)
 vext_guest_test(module-stress ALSO 5.10 7.3 PARALLEL COMMAND module-stress)
 

@@ -39,6 +39,35 @@ USER_TEST(windows_small_buffers_and_a_watch_over_them_all_fit)
 	REQUIRE(device.watch(pages, cookie) == 0);
 }
 
+TEST(a_watch_on_sixteen_others_is_charged_to_its_user_by_the_page)
+{
+	const kernel::Setting cap("/sys/module/ummunotify/parameters/max_user_deep_pages", "10");
+	as_user([] {
+		const Pages pages(20);
+		const auto stack = [&](const Device &device) {
+			for (uint64_t cookie = 0; cookie < 16; cookie++)
+				REQUIRE(device.watch(pages.at(0), 12 * page, cookie) == 0);
+		};
+		const Device device;
+		stack(device);
+		REQUIRE(device.watch(pages.at(0), 11 * page, 16) == ENOSPC);
+		REQUIRE(device.watch(pages.at(11), 7 * page, 16) == 0);
+		REQUIRE(device.watch(pages.at(0), 3 * page, 16) == EINVAL);
+		REQUIRE(device.watch(pages.at(0) + 1, 3 * page, 17) == ENOSPC);
+		REQUIRE(device.watch(pages.at(0), 3 * page, 17) == 0);
+		in_child([&] {
+			const Device own;
+			stack(own);
+			REQUIRE(own.watch(pages.at(0), 1, 16) == ENOSPC);
+		});
+
+		REQUIRE(device.watch(pages.at(12), 8 * page, 18) == 0);
+		REQUIRE(device.unwatch(16) == 0);
+		REQUIRE(device.watch(pages.at(0), 8 * page, 16) == ENOSPC);
+		REQUIRE(device.watch(pages.at(0), 7 * page, 16) == 0);
+	});
+}
+
 TEST(a_lowered_cap_refuses_only_where_it_is_reached)
 {
 	const Device device;

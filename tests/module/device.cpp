@@ -112,4 +112,25 @@ void expect_hint(const Device &device, uint64_t cookie, const void *start, size_
 	REQUIRE(events[0].hint_end == number(start) + length);
 }
 
+long live_objects(const std::string &cache)
+{
+	require_guest();
+	return kernel::number_after("/proc/slabinfo", cache);
+}
+
+int module_users()
+{
+	return std::stoi(kernel::first_word("/sys/module/ummunotify/refcnt"));
+}
+
+bool no_watch_is_left()
+{
+	return eventually([] { return live_objects("umn_watch") == 0; });
+}
+
+bool module_is_unused()
+{
+	return eventually([] { return module_users() == 0; });
+}
+
 } // namespace test

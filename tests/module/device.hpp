@@ -13,6 +13,7 @@
 namespace test {
 
 inline constexpr const char *device_path = "/dev/ummunotify";
+inline constexpr const char *cap_path = "/sys/module/ummunotify/parameters/max_user_watches";
 inline constexpr size_t event_size = sizeof(ummunotify_event);
 
 class Device {
@@ -61,5 +62,15 @@ void watch_each_page(const Device &device, const Pages &pages);
 
 // Asserts that the one INVAL event queued is for this cookie and names exactly these bytes.
 void expect_hint(const Device &device, uint64_t cookie, const void *start, size_t length);
+
+// Exact, because slub_debug keeps caches apart and turns off their per-CPU slabs.
+long live_objects(const std::string &cache);
+
+// The open files, and the closed ones whose watches are still being removed.
+int module_users();
+
+// Both wait for it to be so.
+bool no_watch_is_left();
+bool module_is_unused();
 
 } // namespace test

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // What a user may hold, who pays for it, and that all of it comes back.
+#include <sched.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -10,26 +13,6 @@
 using namespace test;
 
 namespace {
-
-constexpr const char *cap_path = "/sys/module/ummunotify/parameters/max_user_watches";
-
-// Exact, because slub_debug keeps caches apart and turns off their per-CPU slabs.
-long live_objects(const std::string &cache)
-{
-	require_guest();
-	return kernel::number_after("/proc/slabinfo", cache);
-}
-
-bool no_watch_is_left()
-{
-	return eventually([] { return live_objects("umn_watch") == 0; });
-}
-
-bool module_is_unused()
-{
-	return eventually(
-		[] { return kernel::first_word("/sys/module/ummunotify/refcnt") == "0"; });
-}
 
 class Cgroup {
 public:
@@ -72,6 +55,28 @@ void reload(const char *parameters)
 	REQUIRE(syscall(SYS_finit_module, file.get(), parameters, 0) == 0);
 }
 
+void become(uid_t user)
+{
+	REQUIRE(setgid(user) == 0 && setuid(user) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0);
+}
+
+// Runs body as root of a new user namespace, whose ids 0 and 1 are 100000 and 100001 outside.
+// The caller writes the maps, as newuidmap would.
+void in_namespace_of(uid_t creator, const std::function<void()> &body)
+{
+	const pid_t child = spawn([&] {
+		become(creator);
+		REQUIRE(unshare(CLONE_NEWUSER) == 0 && raise(SIGSTOP) == 0);
+		become(0);
+		body();
+	});
+	int status = 0;
+	REQUIRE(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+	for (const char *ids : {"/uid_map", "/gid_map"})
+		kernel::write_file("/proc/" + std::to_string(child) + ids, "0 100000 2");
+	REQUIRE(kill(child, SIGCONT) == 0 && fatal_signal(child) == 0);
+}
+
 } // namespace
 
 TEST(the_cap_spans_the_descriptors_and_processes_of_one_user)
@@ -101,6 +106,45 @@ TEST(one_user_at_the_cap_does_not_hinder_another)
 	watch_each_page(full, pages);
 	assert_int_equal(full.watch(pages, 2), ENOSPC);
 	as_user([&] { watch_each_page(Device(), pages); });
+}
+
+TEST(subordinate_ids_share_the_cap_of_the_user_who_made_their_namespace)
+{
+	constexpr uid_t user = 60002;
+	const kernel::Setting cap(cap_path, "2");
+	const Pages pages(1);
+	const auto expect_room_for_one = [&] {
+		const Device device;
+		REQUIRE(device.watch(pages, 1) == 0 && device.watch(pages, 2) == ENOSPC);
+	};
+	in_child([&] {
+		REQUIRE(setresuid(user, 0, 0) == 0);
+		const Device outside;
+		REQUIRE(outside.watch(pages, 1) == 0);
+		in_namespace_of(user, [&] {
+			expect_room_for_one();
+			become(1);
+			expect_room_for_one();
+			REQUIRE(unshare(CLONE_NEWUSER) == 0);
+			expect_room_for_one();
+		});
+	});
+}
+
+TEST(the_users_of_a_namespace_that_root_made_have_a_cap_each)
+{
+	const kernel::Setting cap(cap_path, "2");
+	const Pages pages(2);
+	const Device outside;
+	watch_each_page(outside, pages);
+	in_namespace_of(0, [&] {
+		const Device first;
+		watch_each_page(first, pages);
+		become(1);
+		const Device second;
+		watch_each_page(second, pages);
+		REQUIRE(unshare(CLONE_NEWUSER) == 0 && Device().watch(pages, 1) == ENOSPC);
+	});
 }
 
 TEST(refused_watches_do_not_count_against_the_cap)
