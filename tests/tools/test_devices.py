@@ -2,13 +2,18 @@
 """vext with a device and the module. It changes /dev, so it runs only in the guest."""
 import os
 import resource
+import shutil
 import stat
 import subprocess
 import unittest
+from pathlib import Path
 
-from harness import BUILD, NOBODY, Case, commands
+from harness import BUILD, HANG, NOBODY, Case, commands
 
 NODE = "/dev/ummunotify"
+RULES = "/etc/udev/rules.d"
+SOURCE = Path(__file__).resolve().parents[2]
+UDEVD = "/lib/systemd/systemd-udevd"
 
 
 @unittest.skipUnless("VEXT_GUEST" in os.environ, "only in the guest")
@@ -64,15 +69,46 @@ class Devices(Case):
         self.assertHas(test, cause="passed")
         self.assertHas(test["facts"], pinned_by="rxe0")
 
-    def test_node_permissions(self):
+    def advice_on_permissions(self):
+        check = self.json("doctor", user=NOBODY)["checks"]["ummunotify"]
+        self.assertHas(check, cause="node-permissions")
+        [command] = commands(check)
+        return command.replace("sudo ", "")
+
+    def test_a_node_that_is_kept_to_a_group_stays_so(self):
         self.restore_node_afterwards()
-        os.chmod(NODE, 0o600)
-        self.diagnose_and_fix("node-permissions", user=NOBODY)
+        self.addCleanup(os.chown, NODE, 0, 0)
+        os.chown(NODE, 0, 4321)
+        os.chmod(NODE, 0o440)
+        self.assertEqual(self.advice_on_permissions(), 'usermod -aG 4321 "$(id -un)"')
+
+    @unittest.skipUnless(os.path.exists(UDEVD), "needs udev")
+    def test_the_udev_rule_decides_who_gets_a_closed_node(self):
+        self.restore_node_afterwards()
+        # Of this machine's rules, none may act on the guest.
+        for folder in (RULES, "/lib/udev/rules.d"):
+            subprocess.run(["mount", "-t", "tmpfs", "rules", folder], check=True)
+            self.addCleanup(subprocess.run, ["umount", "--lazy", folder], check=True)
+        self.addCleanup(shutil.rmtree, "/run/udev")
+        self.keep(subprocess.Popen([UDEVD]))
+        wait = "until udevadm control --ping; do sleep 0.1; done 2>/dev/null"
+        subprocess.run(wait, shell=True, check=True, timeout=HANG)
+
+        def mode_after_advice():
+            os.chmod(NODE, 0o400)
+            subprocess.run(self.advice_on_permissions(), shell=True, check=True, cwd=SOURCE,
+                           timeout=HANG)
+            return stat.S_IMODE(os.stat(NODE).st_mode)
+
+        self.assertEqual(mode_after_advice(), 0o444)
+        Path(RULES, "60-ummunotify.rules").write_text('KERNEL=="ummunotify", MODE="0440"\n')
+        self.assertEqual(mode_after_advice(), 0o440)
 
     def test_no_node(self):
         self.restore_node_afterwards()
         os.remove(NODE)
         self.diagnose_and_fix("no-node")
+        self.assertEqual(stat.S_IMODE(os.stat(NODE).st_mode), 0o400)
 
     def test_wrong_node(self):
         self.restore_node_afterwards()

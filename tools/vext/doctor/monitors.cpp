@@ -9,6 +9,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+
 #include "container.hpp"
 #include "tools/vext/files.hpp"
 #include "tools/vext/workers.hpp"
@@ -60,12 +63,27 @@ bool module_is_installed()
 	return modules->find("/ummunotify.ko") != std::string::npos;
 }
 
+bool rule_is_installed()
+{
+	const std::array folders{"/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"};
+	return std::any_of(folders.begin(), folders.end(), [](const std::string &folder) {
+		return exists((folder + "/udev/rules.d/60-ummunotify.rules").c_str());
+	});
+}
+
+// With its "&&", or nothing if there is a rule: that one may be the site's own.
+std::string install_rule()
+{
+	return rule_is_installed() ? ""
+				   : "sudo cp kernel/60-ummunotify.rules /etc/udev/rules.d/ && ";
+}
+
 // first: what has to be done before, with its "&&".
 Fix build_module(const std::string &first)
 {
 	return {"in verbs-ext's source folder",
-		"make -C \"/lib/modules/$(uname -r)/build\" M=\"$PWD/kernel\" && " + first +
-			"sudo insmod kernel/ummunotify.ko"};
+		"make -C \"/lib/modules/$(uname -r)/build\" M=\"$PWD/kernel\" && " +
+			install_rule() + first + "sudo insmod kernel/ummunotify.ko"};
 }
 
 std::vector<Fix> allow_monitor()
@@ -93,7 +111,19 @@ Finding not_loaded(bool node_left)
 						  : build_module(first)});
 }
 
-Finding access_denied(const std::string &why)
+// Who may use the device is for the site's udev rule to say, so no advice changes its mode.
+Fix gain_access(const struct stat &status)
+{
+	if (status.st_gid != 0 && status.st_mode & S_IRGRP)
+		return {"it is kept to a group; if you may join that, do so and log in again",
+			"sudo usermod -aG " + std::to_string(status.st_gid) + " \"$(id -un)\""};
+	return {rule_is_installed() ? "have udev apply its rule, which says who may"
+				    : "it has no udev rule; in verbs-ext's source folder",
+		install_rule() + "sudo udevadm control --reload && "
+				 "sudo udevadm trigger --settle /sys/class/misc/ummunotify"};
+}
+
+Finding access_denied(const std::string &why, const struct stat &status)
 {
 	struct statvfs mount {};
 	if (!statvfs(node, &mount) && mount.f_flag & ST_NODEV)
@@ -103,7 +133,7 @@ Finding access_denied(const std::string &why)
 		return unavailable(
 			"ummunotify", "node-permissions",
 			"the permissions of /dev/ummunotify do not let this user read it",
-			{{"", "sudo chmod a+r /dev/ummunotify"}});
+			{gain_access(status)});
 	return unavailable("ummunotify", "security-policy",
 			   why + ", though its permissions allow it",
 			   {{"allow it in the SELinux or AppArmor policy; to see the denial",
@@ -126,7 +156,7 @@ Finding check_ummunotify(const vext_mmu_notify_ops &notify)
 	const auto minor = loaded_minor();
 	if (!minor)
 		return not_loaded(has_node);
-	const std::string make_node = "sudo mknod -m 0444 /dev/ummunotify c " +
+	const std::string make_node = "sudo mknod -m 0400 /dev/ummunotify c " +
 				      std::to_string(misc_major) + " " + std::to_string(*minor);
 	if (!has_node)
 		return unavailable("ummunotify", "no-node",
@@ -139,7 +169,7 @@ Finding check_ummunotify(const vext_mmu_notify_ops &notify)
 
 	switch (error) {
 	case EACCES:
-		return access_denied(why);
+		return access_denied(why, status);
 	case EPERM:
 		return unavailable("ummunotify", "device-cgroup",
 				   why + ", as when a cgroup limits devices",
