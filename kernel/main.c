@@ -17,7 +17,8 @@ static struct miscdevice umn_device = {
 	.minor = MISC_DYNAMIC_MINOR,
 	.name = "ummunotify",
 	.fops = &umn_fops,
-	.mode = 0444,
+	/* Until udev applies its rule, as a descriptor opened before that would outlast it. */
+	.mode = 0400,
 };
 
 static int __init umn_init(void)

@@ -2,7 +2,6 @@
 // The interface of 2009, which existing programs rely on.
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/stat.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -30,9 +29,6 @@ static_assert(offsetof(ummunotify_event, user_cookie_counter) == 24 && event_siz
 TEST(the_device_opens_read_only_even_for_root)
 {
 	require_guest();
-	struct stat status {};
-	assert_int_equal(stat(device_path, &status), 0);
-	assert_int_equal(status.st_mode, S_IFCHR | 0444);
 	assert_int_equal(error_of(open(device_path, O_RDWR)), EINVAL);
 	assert_int_equal(error_of(open(device_path, O_WRONLY)), EINVAL);
 }

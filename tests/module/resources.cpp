@@ -53,6 +53,11 @@ void reload(const char *parameters)
 	REQUIRE(error_of(access(device_path, F_OK)) == ENOENT);
 	const vext::Fd file(open(path, O_RDONLY));
 	REQUIRE(syscall(SYS_finit_module, file.get(), parameters, 0) == 0);
+
+	// Nobody else may get in before udev, whose part is played here.
+	struct stat status {};
+	REQUIRE(stat(device_path, &status) == 0 && status.st_mode == (S_IFCHR | 0400));
+	REQUIRE(chmod(device_path, 0444) == 0);
 }
 
 void become(uid_t user)
@@ -230,7 +235,7 @@ TEST(watches_and_counters_are_charged_to_the_cgroup_and_given_back)
 	assert_true(eventually([&] { return group.charged() < megabyte; }));
 }
 
-TEST(the_module_loads_and_unloads_again_and_again)
+TEST(the_module_loads_again_and_again_and_starts_closed_to_users)
 {
 	require_guest();
 	for (int round = 0; round < 10; round++) {
