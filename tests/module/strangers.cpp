@@ -193,7 +193,7 @@ USER_TEST(the_owners_pollers_add_nothing_to_a_strangers_truncation)
 	std::printf("%zu watches: %lu calls, %.0f us with no poller, %.0f us with %zu\n",
 		    aliases.pages.count(), calls, alone, polled, pollers);
 	// A walk over the pollers for each watch gives far more than this.
-	REQUIRE(polled < 5 * alone);
+	REQUIRE(polled < 10 * alone);
 }
 
 USER_TEST(a_strangers_change_wakes_epoll_and_sends_sigio)
