@@ -2,8 +2,10 @@
 # These use the harness of tests/tools.
 set(settings TOOLS_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools)
 set(python ${VEXT_TOOLS_PYTHON} -B)
-vext_native_test(containers/profiles ENV ${settings}
-  COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/test_profiles.py -v)
+foreach(suite profiles exactness)
+  vext_native_test(containers/${suite} ENV ${settings}
+    COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py -v)
+endforeach()
 
 set(on_device ${python} ${CMAKE_CURRENT_SOURCE_DIR}/test_on_device.py -v)
 vext_guest_test(containers/monitors KERNELS 6.12 ENV ${settings} COMMAND ${on_device} Monitors)

@@ -1,11 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Stand-ins for the default profiles of Docker and Podman, with their lists of calls."""
 import errno
+import json
 import re
 from pathlib import Path
 
+TOP = Path(__file__).resolve().parents[2]
 TEXT = Path(__file__).with_name("default_calls.txt").read_text()
 CALLS = {title: names.split() for title, names in re.findall(r"^\[(.*)\]\n([^[]*)", TEXT, re.M)}
+
+
+def shipped(name):
+    return json.loads((TOP / "containers" / name).read_text())["syscalls"]
 
 
 def allow(*names):

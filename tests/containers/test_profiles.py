@@ -7,13 +7,11 @@ import signal
 import subprocess
 import sys
 import unittest
-from pathlib import Path
 
 from confined import Confined
 from harness import BUILD, HANG, NASTY, NASTY_AS_TEXT, VEXT, commands, environment
-from profiles import allow, deny, docker, old_docker, podman
+from profiles import TOP, allow, deny, docker, old_docker, podman, shipped
 
-TOP = Path(__file__).resolve().parents[2]
 IO_URING = allow("io_uring_setup", "io_uring_enter", "io_uring_register")
 no_module = unittest.skipIf(os.path.exists("/dev/ummunotify"), "expects no module")
 
@@ -29,10 +27,6 @@ print(ctypes.get_errno())
 def with_pins(profile):
     """Here the tests pin with io_uring, which the library does not use."""
     return {**profile, "syscalls": [*profile["syscalls"], IO_URING]}
-
-
-def shipped(name):
-    return json.loads((TOP / "containers" / name).read_text())["syscalls"]
 
 
 class Merge(Confined):

@@ -40,20 +40,92 @@ bool allows(const Json &action)
 	return action == "SCMP_ACT_ALLOW" || action == "SCMP_ACT_LOG";
 }
 
+// The actions that neither allow nor deny leave the call to a tracer or a listener.
+bool denies(const Json &action)
+{
+	return action == "SCMP_ACT_ERRNO" || action == "SCMP_ACT_TRAP" ||
+	       action.get<std::string>().starts_with("SCMP_ACT_KILL");
+}
+
+// Null if the key is absent, since the runtimes take the two alike.
+Json member(const Json &object, const char *key)
+{
+	return object.is_null() ? Json() : object.value(key, Json());
+}
+
 // Old profiles have one name in each rule.
 std::vector<std::string> calls_of(const Json &rule)
 {
-	if (rule.contains("name") && !rule.contains("names"))
+	if (rule.contains("name") && member(rule, "names").empty())
 		return {rule.at("name").get<std::string>()};
 	return rule.at("names").get<std::vector<std::string>>();
 }
 
-bool always_allows(const Json &rule, const std::string &call)
+std::vector<Json> rules_for(const Json &rules, const std::string &call)
 {
-	const auto lacks = [&](const char *key) { return rule.value(key, Json()).empty(); };
-	const auto calls = calls_of(rule);
-	return allows(rule.at("action")) && lacks("args") && lacks("includes") &&
-	       lacks("excludes") && std::find(calls.begin(), calls.end(), call) != calls.end();
+	std::vector<Json> found;
+	for (const Json &rule : rules)
+		if (const auto calls = calls_of(rule); std::ranges::count(calls, call))
+			found.push_back(rule);
+	return found;
+}
+
+// The rule's tests of arguments, in a form that does not depend on who wrote the file.
+Json comparisons_of(const Json &rule)
+{
+	Json all = Json::array();
+	for (const Json &each : member(rule, "args"))
+		all.push_back({each.value("index", 0U), each.at("op"), each.value("value", 0ULL),
+			       each.value("valueTwo", 0ULL)});
+	return all;
+}
+
+bool does_the_same(const Json &rule, const Json &other)
+{
+	return rule.at("action") == other.at("action") &&
+	       comparisons_of(rule) == comparisons_of(other);
+}
+
+// Whether every container gets from this rule all that ours would allow.
+bool covers(const Json &rule, const Json &ours)
+{
+	return member(rule, "includes").empty() && member(rule, "excludes").empty() &&
+	       (does_the_same(rule, ours) ||
+		(allows(rule.at("action")) && comparisons_of(rule).empty()));
+}
+
+// Whether the first rule needs a capability that turns the second off.
+bool shuts_out(const Json &first, const Json &second)
+{
+	const Json needed = member(member(first, "includes"), "caps");
+	const Json excluded = member(member(second, "excludes"), "caps");
+	return std::find_first_of(needed.begin(), needed.end(), excluded.begin(), excluded.end()) !=
+	       needed.end();
+}
+
+[[noreturn]] void refuse(const std::string &path, const std::string &why)
+{
+	throw Failure(exit_problem, path + " " + why + ": merge the rules by hand");
+}
+
+// Refuses unless dropping the call's denials and adding our rules is sure to allow only what our
+// rules do. libseccomp lets one rule hide another, so a denial may be all that holds back an allow.
+void check_exact(const std::string &path, const std::string &call, const std::vector<Json> &theirs,
+		 const std::vector<Json> &ours)
+{
+	for (const Json &rule : theirs) {
+		const auto is_same = [&](const Json &our) { return does_the_same(rule, our); };
+		if (denies(rule.at("action")) || std::ranges::any_of(ours, is_same))
+			continue;
+		if (!allows(rule.at("action")))
+			refuse(path, "leaves " + call + " to another process");
+		if (!comparisons_of(rule).empty())
+			refuse(path, "has its own test of the arguments of " + call);
+		for (const Json &other : theirs)
+			if (denies(other.at("action")) && !shuts_out(rule, other) &&
+			    !shuts_out(other, rule))
+				refuse(path, "both allows and denies " + call);
+	}
 }
 
 // Podman's profile denies some calls by name, and such a rule would win over ours. Without it, the
@@ -74,15 +146,18 @@ Json without_denials(const Json &rules, const std::string &call)
 }
 
 // Each of our rules names one call.
-void merge(Json &rules, const char *addition)
+void merge(const std::string &path, Json &rules, const char *addition)
 {
-	const Json ours = Json::parse(addition);
-	for (const Json &added : ours.at("syscalls")) {
+	const Json ours = Json::parse(addition).at("syscalls");
+	for (const Json &added : ours) {
 		const std::string call = calls_of(added).at(0);
+		const std::vector<Json> theirs = rules_for(rules, call);
+		// Nothing is wider than a rule of ours that tests no argument.
+		if (added.contains("args"))
+			check_exact(path, call, theirs, rules_for(ours, call));
 		rules = without_denials(rules, call);
-		if (std::none_of(rules.begin(), rules.end(), [&](const Json &rule) {
-			    return rule == added || always_allows(rule, call);
-		    }))
+		if (std::ranges::none_of(theirs,
+					 [&](const Json &rule) { return covers(rule, added); }))
 			rules.push_back(added);
 	}
 }
@@ -90,19 +165,16 @@ void merge(Json &rules, const char *addition)
 Json merged(const SeccompOptions &options)
 {
 	Json profile = read_profile(options.profile);
-	if (allows(profile.at("defaultAction").get<std::string>()))
-		throw Failure(
-			exit_problem,
-			options.profile +
-				" allows every call that it does not name: take userfaultfd and close_range out of its rules by hand");
+	if (!denies(profile.at("defaultAction")))
+		refuse(options.profile, "does not deny the calls that it does not name");
 	Json &rules = profile["syscalls"];
 	if (!rules.is_array() && !rules.is_null())
 		throw Failure(exit_problem,
 			      options.profile +
 				      " is not a seccomp profile: its syscalls are not a list");
-	merge(rules, monitor_rules);
+	merge(options.profile, rules, monitor_rules);
 	if (options.bpf)
-		merge(rules, counter_rules);
+		merge(options.profile, rules, counter_rules);
 	return profile;
 }
 
