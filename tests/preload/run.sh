@@ -60,6 +60,12 @@ cc -static -x c -o "$work/static" - <<<'int puts(const char *); char *getenv(con
 		puts(getenv("FI_EFA_MR_CACHE_ENABLE")); }'
 expect 0 $'*turned off*linked statically\nnO\ndisabled\nnO' "$vext" run --mpi -- "$work/static"
 expect 1 '*linked statically' env PATH="$work" "$vext" run --strict -- static
+# execvp passes over a folder and a file that is not executable, and takes an empty entry for ".".
+mkdir -p "$work/with-folder/static" "$work/with-data"
+touch "$work/with-data/static"
+for path in "$work/with-folder:$work" "$work/with-data:$work" /nonexistent: ''; do
+	expect 1 '*linked statically' env -C "$work" PATH="$path" "$vext" run --strict -- static
+done
 expect 0 '' "$vext" run --strict -- "$(ldd /bin/true | grep -o '/[^ ]*/ld[^ ]*')" /bin/true
 
 copy_to "$work/a b"

@@ -6,7 +6,7 @@ import os
 import signal
 import unittest
 
-from harness import BUILD, NASTY, NASTY_AS_TEXT, confined
+from harness import BUILD, NASTY, NASTY_AS_TEXT, NOBODY, confined, needs_root
 from selftest_case import SelfTestCase, cells
 
 STALE_CACHE = str(BUILD / "tests/tools/stale_cache")
@@ -35,6 +35,38 @@ class SelfTest(SelfTestCase):
         printed = self.json("selftest", "--device", "io_uring", "--change", "munmap",
                             before=lambda: os.chdir(folder))
         self.assertEqual(json.loads((folder / "vext-selftest.json").read_text()), printed)
+
+    def test_what_lies_at_the_default_name_is_replaced_and_never_written_to(self):
+        folder = self.folder()
+        report, victim, absent = folder / "vext-selftest.json", folder / "victim", folder / "absent"
+        victim.write_text("precious")
+        for plant in (lambda: report.symlink_to(victim), lambda: report.symlink_to(absent),
+                      lambda: os.link(victim, report), lambda: os.mkfifo(report)):
+            plant()
+            printed = self.json("selftest", "--device", "io_uring", "--change", "shmdt",
+                                before=lambda: os.chdir(folder))
+            self.assertEqual((victim.read_text(), absent.exists()), ("precious", False))
+            self.assertEqual(json.loads(report.read_text()), printed)
+            report.unlink()
+
+    @needs_root
+    def test_another_users_file_at_the_default_name_is_refused(self):
+        folder = self.folder()
+        folder.chmod(0o1777)
+        report = folder / "vext-selftest.json"
+        report.touch()
+        report.chmod(0o666)
+        self.assertIn("cannot write vext-selftest.json: Operation not permitted",
+                      self.vext("selftest", "--device", "io_uring", "--change", "shmdt", status=1,
+                                user=NOBODY, before=lambda: os.chdir(folder)))
+        self.assertEqual(report.read_text(), "")
+
+    def test_a_link_that_the_user_names_is_followed(self):
+        link = self.folder() / "link"
+        link.symlink_to("report")
+        printed = self.json("selftest", "--device", "io_uring", "--change", "shmdt",
+                            "--output", link)
+        self.assertEqual(json.loads(link.with_name("report").read_text()), printed)
 
     def test_hugetlb_is_tried_on_request(self):
         report, _ = self.row("MAP_FIXED", "--hugetlb")

@@ -55,7 +55,9 @@ std::string find_in_path(const std::string &name)
 	if (name.find('/') != std::string::npos)
 		return name;
 	const char *variable = std::getenv("PATH");
-	for (std::string_view folders = variable ? variable : "/bin:/usr/bin"; !folders.empty();) {
+	// An empty entry is the current folder, even if it is the last.
+	const std::string list = std::string(variable ? variable : "/bin:/usr/bin") + ':';
+	for (std::string_view folders = list; !folders.empty();) {
 		const std::string folder(take_field(folders, ':'));
 		std::string path = (folder.empty() ? "." : folder) + "/" + name;
 		if (struct stat status{}; !stat(path.c_str(), &status) && S_ISREG(status.st_mode) &&

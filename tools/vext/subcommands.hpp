@@ -35,9 +35,8 @@ struct SeccompOptions {
 };
 
 struct SelfTestOptions {
-	std::optional<std::string> device, change;
+	std::optional<std::string> device, change, output;
 	uint8_t port = 0; // 0 for the first that is active
-	std::string output = "vext-selftest.json";
 	std::chrono::seconds timeout{60};
 	bool hugetlb = false;
 };

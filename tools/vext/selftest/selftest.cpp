@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // vext selftest: the matrix and a short benchmark on the user's own device, and a report of them.
+#include <unistd.h>
+
 #include <cstdio>
 
 #include "facts.hpp"
@@ -14,6 +16,7 @@ namespace vext::tool {
 namespace {
 
 constexpr const char *no_device = "io_uring";
+constexpr const char *default_report = "vext-selftest.json";
 
 const matrix::Change &parse_change(const std::string &name)
 {
@@ -100,6 +103,15 @@ void introduce(const Target &target)
 	std::printf("%-9s %s\n", "device", printable(name).c_str());
 }
 
+// For a name that the user did not choose. In a shared folder, another user may have left a link or
+// a pipe there, so what is there is never opened.
+FILE *create_anew(const std::string &path)
+{
+	if (unlink(path.c_str()) && errno != ENOENT)
+		return nullptr;
+	return std::fopen(path.c_str(), "wxe");
+}
+
 [[noreturn]] void fail_to_write(const std::string &path)
 {
 	const int error = errno;
@@ -117,10 +129,11 @@ int selftest_command(const SelfTestOptions &options, bool json)
 	const Devices devices;
 	const auto allowed = candidates(devices, options.device);
 	// It is opened first, so that a bad path does not cost a whole run.
-	std::unique_ptr<FILE, int (*)(FILE *)> file(std::fopen(options.output.c_str(), "we"),
-						    std::fclose);
+	const std::string path = options.output.value_or(default_report);
+	std::unique_ptr<FILE, int (*)(FILE *)> file(
+		options.output ? std::fopen(path.c_str(), "we") : create_anew(path), std::fclose);
 	if (!file)
-		fail_to_write(options.output);
+		fail_to_write(path);
 
 	const std::string folder = temporary_folder();
 	// What a worker throws goes into the report, so it may hold no text from outside.
@@ -142,9 +155,9 @@ int selftest_command(const SelfTestOptions &options, bool json)
 		print_summary(results);
 	if (std::fprintf(file.get(), "%s\n", json_text(report, 2).c_str()) < 0 ||
 	    std::fclose(file.release()))
-		fail_to_write(options.output);
+		fail_to_write(path);
 	if (!json)
-		std::printf("%-9s %s\n", "report", printable(options.output).c_str());
+		std::printf("%-9s %s\n", "report", printable(path).c_str());
 	return results.passed() ? exit_ok : exit_problem;
 }
 
