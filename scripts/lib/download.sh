@@ -3,6 +3,8 @@
 # Fetches Debian packages without root. The package lists are our own, because the machine's may be
 # absent or name versions that the archive has dropped.
 
+debian_keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+
 # The archive that this machine takes Debian from, or else Debian's own.
 debian_mirror() {
 	# shellcheck disable=SC2016 # apt's own placeholder
@@ -24,11 +26,10 @@ debian_sources() {
 
 # download_begin SUITE...: makes lists in ./apt, as on a system of those suites with nothing installed.
 download_begin() {
-	local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 	command -v apt-get >/dev/null || cannot_run "apt-get is needed to download Debian's packages"
-	[[ -f $keyring ]] || cannot_run "debian-archive-keyring is needed to download Debian's packages"
+	[[ -f $debian_keyring ]] || cannot_run "debian-archive-keyring is needed to download Debian's packages"
 	mkdir -p apt/{lists,cache/archives}/partial apt/none
-	debian_sources "$@" | sed "s|^deb|& [arch=amd64 signed-by=$keyring]|" >apt/sources.list
+	debian_sources "$@" | sed "s|^deb|& [arch=amd64 signed-by=$debian_keyring]|" >apt/sources.list
 	: >apt/status
 	# The machine's hooks look after the machine's lists.
 	printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >apt/config

@@ -3,6 +3,7 @@
 # Minimal roots of Debian that have never seen this project, and commands inside a copy of one.
 # shellcheck source=scripts/lib/common.sh
 . "${BASH_SOURCE[0]%/*}/../../scripts/lib/common.sh"
+# shellcheck source=scripts/lib/download.sh
 . "$top/scripts/lib/download.sh"
 
 # in_root ROOT COMMAND...: the mounts and processes have namespaces of their own, so they end with
@@ -27,8 +28,10 @@ make_root() {
 	eval "$(apt-config shell proxy Acquire::http::Proxy)"
 	say "making a root of Debian $1 in $PWD"
 	mkdir -p "$cache/archives"
-	env ${proxy:+"http_proxy=$proxy"} debootstrap --variant=minbase --include=ca-certificates \
-		--cache-dir="$cache/archives" "$1" root "$(debian_mirror)" >log || { cat log && false; }
+	# Unless it is told of a keyring, debootstrap goes on without one, and runs what it got as root.
+	env ${proxy:+"http_proxy=$proxy"} debootstrap --keyring="$debian_keyring" --variant=minbase \
+		--include=ca-certificates --cache-dir="$cache/archives" \
+		"$1" root "$(debian_mirror)" >log || { cat log && false; }
 
 	debian_sources "${suites[@]}" >root/etc/apt/sources.list
 	cat >root/etc/apt/apt.conf.d/90test <<-END
