@@ -1,16 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 %bcond_without check
+%bcond_without libfabric
 
-# RHEL 8's own compiler knows no C++20, and its libbpf is older than 1.0.
+# RHEL 8's own compiler knows no C++20, and its libbpf is older than 1.0. It has pyverbs only for
+# its Python 3.6, which is too old for our package and our tests.
 %if 0%{?rhel} == 8
 %global toolset gcc-toolset-12
+%global test_python python3.11
 %bcond_with bpf
+%bcond_with python
 %else
+%global test_python python3
 %bcond_without bpf
+%bcond_without python
 %endif
 
 # Plugins, adapters and the Python module are loaded by path: nothing links to them.
-%global __provides_exclude_from ^(%{_libdir}/libibverbs-ext|%{python3_sitearch})/.*\\.so$
+%global __provides_exclude_from ^%{_libdir}/(libibverbs-ext|python3[^/]*)/.*\\.so$
 %global module_source %{_usrsrc}/ummunotify-%{version}
 %global common_description %{expand:
 This project adds third-party extensions to libibverbs, and a cache of RDMA
@@ -35,26 +41,32 @@ BuildRequires:  json-static
 BuildRequires:  libstdc++-static
 BuildRequires:  ninja-build
 BuildRequires:  pandoc
-BuildRequires:  pkgconfig(libfabric) >= 1.13
 BuildRequires:  pkgconfig(libibumad)
 BuildRequires:  pkgconfig(libibverbs)
-BuildRequires:  python3-devel
 BuildRequires:  systemd-rpm-macros
 %if %{with bpf}
 BuildRequires:  clang
 BuildRequires:  pkgconfig(libbpf) >= 1.0
 %endif
+%if %{with libfabric}
+BuildRequires:  pkgconfig(libfabric) >= 1.13
+%endif
+%if %{with python}
+BuildRequires:  python3-devel
+%endif
 %if %{with check}
-BuildRequires:  ibsim
+BuildRequires:  %{test_python}
+BuildRequires:  glibc-static
 BuildRequires:  jemalloc
 BuildRequires:  libseccomp
-BuildRequires:  opensm
 BuildRequires:  tcl
 BuildRequires:  pkgconfig(cmocka)
 BuildRequires:  pkgconfig(librdmacm)
 BuildRequires:  pkgconfig(liburing)
+%if %{with python}
 BuildRequires:  python3-numpy
 BuildRequires:  python3-pyverbs
+%endif
 %endif
 
 %description %{common_description}
@@ -81,7 +93,9 @@ writing an extension, and the files for pkg-config and CMake.
 %package tools
 Summary:        The vext command, and adapters for existing programs
 Requires:       libibverbs-ext%{?_isa} = %{version}-%{release}
+%if %{with libfabric}
 Requires:       libvext-libfabric%{?_isa} = %{version}-%{release}
+%endif
 # It is loaded when a command needs it.
 Requires:       libibverbs%{?_isa}
 
@@ -112,6 +126,7 @@ Requires(post): systemd-udev
 This package contains a daemon and its service, which share the notices of an
 InfiniBand subnet administrator among unprivileged programs.
 
+%if %{with libfabric}
 %package -n libvext-libfabric
 Summary:        Memory monitor for libfabric
 Requires:       libibverbs-ext%{?_isa} = %{version}-%{release}
@@ -130,7 +145,9 @@ Requires:       libvext-libfabric%{?_isa} = %{version}-%{release}
 
 This package contains the header and the pkg-config file of the library that
 gives the same notifications to the registration cache of libfabric.
+%endif
 
+%if %{with python}
 %package -n python3-pyverbs-ext
 Summary:        Python bindings for libibverbs-ext
 Requires:       libibverbs-ext%{?_isa} = %{version}-%{release}
@@ -139,6 +156,7 @@ Requires:       python3-pyverbs%{?_isa}
 %description -n python3-pyverbs-ext %{common_description}
 
 This package contains pyverbs_ext, which offers them to users of pyverbs.
+%endif
 
 %package -n ummunotify-dkms
 Summary:        Kernel module that gives MMU notifications to user space
@@ -172,12 +190,18 @@ cp -a examples/*.[ch] examples/engine examples/plugin shipped/examples
     -DCMAKE_INSTALL_SBINDIR=%{_sbindir} \
     -DVEXT_BUILD_MAN=ON \
     -DVEXT_BUILD_NOTICED=ON \
+    -DVEXT_BUILD_PYTHON=%{?with_python:ON}%{!?with_python:OFF} \
+    %{?with_python:-DVEXT_PYTHON_INSTALL_DIR=%{python3_sitearch}} \
     -DVEXT_BUILD_TOOL=ON \
-    -DVEXT_PYTHON_INSTALL_DIR=%{python3_sitearch}
+    -DVEXT_TOOLS_PYTHON=%{_bindir}/%{test_python}
 %cmake_build
 
 %install
 %cmake_install
+%if %{without libfabric}
+# CMake builds the monitor wherever it finds a libfabric that is new enough.
+find %{buildroot} -name '*vext[-_]libfabric*' -delete
+%endif
 install -Dpm 644 -t %{buildroot}%{module_source} kernel/Kbuild kernel/*.[ch]
 install -Dpm 644 -t %{buildroot}%{module_source}/include/linux kernel-uapi/linux/*.h
 sed 's/#MODULE_VERSION#/%{version}/' kernel/dkms.conf.in >%{buildroot}%{module_source}/dkms.conf
@@ -266,6 +290,7 @@ udevadm control --reload && udevadm trigger --subsystem-match=infiniband_mad || 
 %{_udevrulesdir}/60-vext-noticed.rules
 %{_mandir}/man8/vext-noticed.8*
 
+%if %{with libfabric}
 %files -n libvext-libfabric
 %doc docs/libfabric.md
 %{_libdir}/libvext-libfabric.so.1*
@@ -275,10 +300,13 @@ udevadm control --reload && udevadm trigger --subsystem-match=infiniband_mad || 
 %{_libdir}/libvext-libfabric.so
 %{_libdir}/pkgconfig/libvext-libfabric.pc
 %{_mandir}/man3/vext_libfabric_*.3*
+%endif
 
+%if %{with python}
 %files -n python3-pyverbs-ext
 %doc docs/python.md
 %{python3_sitearch}/pyverbs_ext/
+%endif
 
 %files -n ummunotify-dkms
 %license COPYING.md COPYING.BSD COPYING.GPL2

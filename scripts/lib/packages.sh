@@ -17,9 +17,20 @@ os_release() {
 	sed -n "s/^$1=//p" /etc/os-release 2>/dev/null | tr -d "\"'" || true
 }
 
-# RHEL 8's own compiler knows no C++20.
-toolset() {
-	[[ $(os_release PLATFORM_ID) != platform:el8 ]] || echo gcc-toolset-12
+# Prints a name such as el8 or jammy, or nothing.
+system_release() {
+	local name
+	name=$(os_release PLATFORM_ID)$(os_release UBUNTU_CODENAME)
+	echo "${name#platform:}"
+}
+
+# name_on RELEASE USUAL_NAME [RELEASE=NAME...]
+name_on() {
+	local name=$2 exception
+	for exception in "${@:3}"; do
+		case ${exception%%=*} in "$1" | "${1%%[0-9]*}") name=${exception#*=} ;; esac
+	done
+	echo "$name"
 }
 
 probe() {
@@ -35,20 +46,19 @@ probe() {
 
 # missing_packages GROUP...: prints them, one a line.
 missing_packages() {
-	local family group deb sign rpm
-	family=$(package_family)
-	while read -r group deb sign rpm; do
+	local family release group package sign rpm exceptions
+	family=$(package_family) release=$(system_release)
+	while read -r group package sign rpm exceptions; do
 		[[ $group && " $* " == *" $group "* ]] || continue
-		# The tests run opensm only on a simulator, but its package starts it on every real port.
-		[[ $deb != opensm ]] || ! grep -qsx InfiniBand /sys/class/infiniband/*/ports/*/link_layer || continue
+		[[ $family != rpm ]] || package=$rpm
+		# shellcheck disable=SC2086 # one exception a word
+		package=$(name_on "$release" "$package" $exceptions)
+		[[ $package != - ]] || continue
 		case $family in
-		deb) dpkg-query -W -f '${db:Status-Status}\n' "$deb" 2>/dev/null | grep -qx installed || echo "$deb" ;;
-		rpm)
-			[[ $rpm != gcc-c++ || -z $(toolset) ]] || rpm=$(toolset)-$rpm
-			[[ $rpm == - ]] || rpm -q --quiet --whatprovides "$rpm" || echo "$rpm"
-			;;
-		*) probe "$sign" || echo "$deb" ;;
-		esac
+		deb) dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ;;
+		rpm) rpm -q --quiet --whatprovides "$package" ;;
+		*) probe "$sign" ;;
+		esac || echo "$package"
 	done <"$top/scripts/packages.txt" | awk '!seen[$0]++'
 }
 
@@ -86,5 +96,29 @@ provide_packages() {
 		((${#missing[@]} == 0)) ||
 			die "please install these, or go on without by VEXT_PACKAGES=skip: ${missing[*]}"
 	fi
-	[[ -z $(toolset) ]] || PATH=/opt/rh/$(toolset)/root/usr/bin:$PATH
+	# RHEL 8's own compiler knows no C++20.
+	[[ $(system_release) != el8 ]] || PATH=/opt/rh/gcc-toolset-12/root/usr/bin:$PATH
+}
+
+# unpack_package PACKAGE: puts the files of the system's own package into the current folder.
+unpack_package() {
+	say "unpacking $1 into $PWD"
+	if [[ $(package_family) == deb ]]; then
+		apt-get -qq -o "APT::Sandbox::User=$(id -un)" download "$1" && dpkg-deb --extract ./*.deb .
+	else
+		# dnf checks a signature only when it installs.
+		dnf -q download "$1" && rpmkeys --define '_pkgverify_level all' --checksig ./*.rpm &&
+			rpm2archive - <"$(echo ./*.rpm)" | tar -xz
+	fi || die "could not unpack $1: update the package lists, or go on without by VEXT_PACKAGES=skip"
+}
+
+# Lets CMake find the programs of the group "unpack" that this machine lacks.
+provide_unpacked_packages() {
+	local package folder
+	[[ ${VEXT_PACKAGES:-} != skip && $(package_family) != other ]] || return 0
+	for package in $(missing_packages unpack); do
+		folder=$cache/unpacked/$(os_release ID)-$(os_release VERSION_ID)/$package
+		cached "$folder" unpack_package "$package"
+		export CMAKE_PROGRAM_PATH=$folder/usr/sbin:$folder/usr/bin${CMAKE_PROGRAM_PATH:+:$CMAKE_PROGRAM_PATH}
+	done
 }

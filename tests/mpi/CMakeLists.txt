@@ -8,7 +8,7 @@ endif()
 vext_test_program(test-mpi ranks.cpp)
 target_compile_definitions(test-mpi PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(test-mpi PRIVATE vext-test-matrix PkgConfig::OMPI ${CMAKE_DL_LIBS})
-add_dependencies(test-mpi vext vext-ucx-preload vext-libfabric-preload)
+add_dependencies(test-mpi vext vext-ucx-preload)
 set_target_properties(test-mpi PROPERTIES ENABLE_EXPORTS ON) # it counts registrations
 
 # vext_mpi_test(NAME STACK MONITOR SCENARIO...). On Linux 6.1, which pins every kind of memory.
@@ -22,14 +22,19 @@ function(vext_mpi_test name stack monitor)
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/job.sh ${stack} $<TARGET_FILE:vext> $<TARGET_FILE:test-mpi> ${ARGN})
 endfunction()
 
-foreach(stack ucx libfabric)
+set(stacks ucx)
+if(TARGET vext-libfabric-preload)
+  list(APPEND stacks libfabric)
+  add_dependencies(test-mpi vext-libfabric-preload)
+  vext_mpi_test(example-programs libfabric userfaultfd example)
+endif()
+foreach(stack ${stacks})
   vext_mpi_test(userfaultfd ${stack} userfaultfd control changes repeated matrix out_of_reach
     without_a_monitor)
   vext_mpi_test(ummunotify ${stack} ummunotify changes repeated matrix)
   vext_mpi_test(programs ${stack} userfaultfd netpipe)
 endforeach()
 vext_mpi_test(example ucx userfaultfd example perftest)
-vext_mpi_test(example-programs libfabric userfaultfd example)
 
 # `scripts/test stacks` builds this for other MPIs. Here the compiler and the linter check it.
 add_library(mpi-sends OBJECT sends.c)

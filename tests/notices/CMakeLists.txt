@@ -32,6 +32,10 @@ endforeach()
 
 # The daemon itself, on ibsim and opensm.
 find_program(VEXT_IBSIM ibsim)
+# Where the machine has no opensm, scripts/test unpacks one and sets CMAKE_PROGRAM_PATH.
+if(NOT EXISTS "${VEXT_OPENSM}")
+  unset(VEXT_OPENSM CACHE)
+endif()
 find_program(VEXT_OPENSM opensm PATHS /usr/sbin)
 find_library(VEXT_UMAD2SIM umad2sim PATH_SUFFIXES umad2sim)
 

@@ -50,8 +50,9 @@ expect 1 '' env VEXT_PRELOAD_CACHE_REMOTE=1 "$vext" run -- printenv VEXT_PRELOAD
 expect 0 "$(ls /proc/self/fd 2>&1)" "$vext" run --stats -- ls /proc/self/fd
 expect 0 $'Threads:\t1' "$vext" run --stats -- grep Threads /proc/self/status
 
-expect 0 '*/libvext-ucx-preload.so:*/libvext-libfabric-preload.so' \
-	"$vext" run --mpi --ucx --strict -- printenv LD_PRELOAD
+adapters='*/libvext-ucx-preload.so'
+[ ! -e "$build/lib/${adapter%/*}/libvext-libfabric-preload.so" ] || adapters+=':*/libvext-libfabric-preload.so'
+expect 0 "$adapters" "$vext" run --mpi --ucx --strict -- printenv LD_PRELOAD
 expect 0 '' "$vext" run --mpi --stats -- sh -c /bin/true
 
 # A static program takes no adapter, so its stacks' caches are turned off.

@@ -9,6 +9,7 @@ endfunction()
 
 script_test(scripts-cache cache.sh)
 script_test(scripts-test test-command.sh)
+script_test(scripts-packages packages.sh)
 script_test(scripts-guest-usage guest-usage.sh)
 script_test(scripts-guest-faults guest-faults.sh)
 # It is the longest, so it must not be the last to start.

@@ -36,7 +36,7 @@ expect 125 scripts/test --sanitize memory
 cat >scripts/packages.txt <<'END'
 test present bash present
 test absent-dev vext-absent absent-devel
-test g++ bash gcc-c++
+test g++ bash gcc-c++ el8=gcc-toolset-12-gcc-c++
 test debians-own - -
 lint unwanted vext-unwanted unwanted
 END
