@@ -214,9 +214,13 @@ bool Channel::take_event(vext_sa_event &event)
 				decode(Notice::from(message.data), event);
 			return true;
 		}
-		if (!connected_ && (!has_active_ids() || Clock::now() < next_attempt_ || connect()))
-			return false;
-		if (connected_ && !receive())
+		if (has_ids_to_resume() && Clock::now() >= next_attempt_) {
+			if (connected_)
+				resume();
+			else
+				connect();
+		}
+		if (!connected_ || !receive())
 			return false;
 	}
 }
@@ -240,10 +244,11 @@ Id *Channel::recipient(const Message &message)
 	return wildcard;
 }
 
-bool Channel::has_active_ids() const
+bool Channel::has_ids_to_resume() const
 {
-	return std::any_of(ids_.begin(), ids_.end(),
-			   [](const auto &each) { return each.second.state == State::active; });
+	return std::any_of(ids_.begin(), ids_.end(), [](const auto &each) {
+		return each.second.state == State::active && each.second.to_resume;
+	});
 }
 
 int Channel::connect()
@@ -256,10 +261,16 @@ int Channel::connect()
 		return error;
 	}
 	connected_ = true;
-	for (const auto &[number, id] : ids_)
-		if (id.state == State::active)
-			send(request_for(id, Message::resumed));
+	resume();
 	return 0;
+}
+
+void Channel::resume()
+{
+	next_attempt_ = Clock::now() + reconnect_interval;
+	for (auto &[number, id] : ids_)
+		if (id.state == State::active && std::exchange(id.to_resume, false))
+			send(request_for(id, Message::resumed));
 }
 
 // Active ids wait for the next connection, unless that would be no better.
@@ -272,6 +283,8 @@ void Channel::disconnect(const Message &why)
 	for (auto &[number, id] : ids_)
 		if (id.state == State::asked || why.status == EPROTONOSUPPORT)
 			refuse(id, why);
+		else
+			id.to_resume = true;
 }
 
 void Channel::send(const Message &message)
@@ -309,7 +322,10 @@ void Channel::handle_answer(const Message &answer)
 	if (!answer.id && answer.status)
 		return disconnect(answer);
 	Id *id = recipient(answer);
-	if (id && answer.status) {
+	if (id && answer.status && id->state == State::active &&
+	    answer.flags & Message::unreachable) {
+		id->to_resume = true;
+	} else if (id && answer.status) {
 		refuse(*id, answer);
 	} else if (id && id->state == State::asked) {
 		id->port = answer.port();
@@ -350,7 +366,7 @@ void Channel::set_timer()
 	std::chrono::nanoseconds delay{0}; // which means never
 	if (!backlog_.empty())
 		delay = 1ns;
-	else if (!connected_ && has_active_ids())
+	else if (has_ids_to_resume())
 		delay = std::max<std::chrono::nanoseconds>(next_attempt_ - Clock::now(), 1ns);
 	if (!std::exchange(timer_set_, delay != 0ns) && !timer_set_)
 		return;

@@ -3,7 +3,7 @@
 //
 // It has no thread, and does all its work inside the program's calls. The descriptor that the
 // program polls is an epoll set of the socket and a timer. The timer is due while events wait in
-// the backlog, and when it is time to look for a daemon that has gone.
+// the backlog, and when it is time to look for a daemon, or a port, that has gone.
 #pragma once
 
 #include <chrono>
@@ -26,6 +26,8 @@ struct Id : vext_sa_id {
 	uint32_t number = 0;
 	PortName port;
 	State state = State::asked;
+	// While it is active: the daemon does not have it, and is to be asked again.
+	bool to_resume = false;
 	// While it is asked: rung by whichever thread reads the answer.
 	const Doorbell *answered = nullptr;
 	Message refusal;
@@ -48,6 +50,7 @@ private:
 
 	// The rest need the lock.
 	int connect();
+	void resume();
 	void disconnect(const Message &why);
 	void send(const Message &message);
 	bool receive();
@@ -56,7 +59,7 @@ private:
 	void refuse(Id &id, const Message &why);
 	int wait_for_answer(Id &id, std::unique_lock<std::mutex> &lock);
 	void remove(Id &id);
-	bool has_active_ids() const;
+	bool has_ids_to_resume() const;
 	Id *recipient(const Message &message);
 	bool take_event(vext_sa_event &event);
 	void set_timer();

@@ -264,6 +264,36 @@ TEST(a_subscription_that_the_next_daemon_refuses_ends_with_an_event)
 	assert_int_equal(ops().free_id(id), 0);
 }
 
+TEST(a_subscription_outlasts_a_port_that_the_next_daemon_does_not_have_yet)
+{
+	MockDaemon daemon;
+	const Listener listener;
+	vext_sa_id *id = daemon.grant(listener, 65);
+	daemon.socket = Fd();
+	std::thread answering([&] {
+		for (const int status : {ENODEV, EBUSY, 0}) {
+			Message answer = daemon.next_request();
+			REQUIRE(answer.flags == Message::resumed && answer.trap == 65);
+			answer.type = Message::answer;
+			answer.status = status;
+			answer.flags = Message::unreachable;
+			daemon.send(answer);
+			if (!status)
+				daemon.send({.type = Message::reset, .id = answer.id});
+		}
+	});
+	const vext_sa_event event = listener.next();
+	REQUIRE(event.status == ENETRESET && event.id == id);
+	answering.join();
+	// A new subscription is told at once.
+	assert_fails_with(daemon.during([&] { return listener.subscribe(64); },
+					[](Message &answer) {
+						answer.status = ENODEV;
+						answer.flags = Message::unreachable;
+					}),
+			  ENODEV);
+}
+
 TEST(it_raises_no_sigpipe_and_leaves_no_thread_or_descriptor)
 {
 	MockDaemon daemon;

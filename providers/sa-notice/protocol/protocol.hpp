@@ -43,7 +43,8 @@ struct Message {
 	enum Flags : uint8_t {
 		// In subscribe: the id comes from an earlier connection, and so is owed a reset.
 		resumed = 1 << 0,
-		// In answer and port_state: the SA is out of reach.
+		// In answer and port_state: the SA is out of reach. With a status, that is because
+		// the port is missing or will not open, which may pass.
 		unreachable = 1 << 1
 	};
 
