@@ -31,6 +31,32 @@ struct Listening : Model {
 	const int listener = connect();
 };
 
+Notice issued_by(const Gid &issuer, Notice notice)
+{
+	std::copy(issuer.begin(), issuer.end(), &notice.raw[issuer_gid_at]);
+	return notice;
+}
+
+constexpr Gid other_gid{0xfe, 0x80, 9};
+
+// The port's state, as vext doctor is told it.
+std::string state_of(Model &model)
+{
+	const int listener = model.connect();
+	assert_true(model.broker.handle(listener, {.type = Message::query}));
+	return model.broker.backlog(listener).front().text();
+}
+
+// Does what the server does after a signal. Gives whether that was over in its five seconds.
+bool stop(Model &model, int listener)
+{
+	model.broker.remove_listener(listener);
+	model.broker.stop();
+	for (int i = 0; i < 50 && !model.broker.has_unsubscribed(); i++)
+		model.run(100ms);
+	return model.broker.has_unsubscribed();
+}
+
 // Many models would log thousands of lines.
 struct NoLog {
 	NoLog() { dup2(null.get(), 2); }
@@ -113,6 +139,49 @@ TEST(no_notice_is_lost_or_doubled_while_records_overlap)
 	assert_reads(model, model.listener, expected.c_str());
 }
 
+// The SA sends the second Report again, since it was lost, and by then the change is complete.
+TEST(a_second_copy_may_come_after_the_records_have_ceased_to_overlap)
+{
+	for (const uint16_t trap : {64, 65, 66, 67}) {
+		Listening model(trap);
+		model.ask(model.connect(), 1, all);
+		model.step();
+		model.sa.serve();
+		model.sa.raise(notice_of(trap, 1));
+		const Packet second = model.sa.to_daemon.back();
+		model.sa.to_daemon.pop_back();
+		model.run(1s);
+		assert_true(model.sa.traps() == Traps{all});
+		model.sa.to_daemon.push_back(second);
+		model.step();
+		assert_reads(model, model.listener, (std::to_string(trap) + "/1").c_str());
+	}
+}
+
+TEST(a_port_that_leaves_again_is_not_taken_for_a_second_copy)
+{
+	Listening model(65);
+	model.ask(model.connect(), 1, all);
+	model.step();
+	// This one comes only once, as the SA has yet to see the request.
+	model.raise(65, 1);
+	model.run(1s);
+	model.raise(64, 1);
+	model.raise(65, 1);
+	assert_reads(model, model.listener, "65/1 65/1");
+}
+
+TEST(a_second_copy_is_not_awaited_for_ever)
+{
+	Listening model(65);
+	model.ask(model.connect(), 1, all);
+	model.step();
+	model.raise(65, 1);
+	model.run(15s);
+	model.raise(65, 1);
+	assert_reads(model, model.listener, "65/1 65/1");
+}
+
 TEST(records_of_an_earlier_daemon_are_removed)
 {
 	Model model;
@@ -130,7 +199,7 @@ TEST(records_of_an_earlier_daemon_are_removed)
 TEST(a_record_that_is_not_ours_is_tried_only_once)
 {
 	Model model;
-	model.sa.records.emplace_back(36, 0x11);
+	model.sa.records.push_back({Mad(36, 0x11)});
 	const int listener = model.connect();
 	assert_int_equal(model.subscribe(listener, 1, 65), 0);
 	model.run(1min);
@@ -290,7 +359,7 @@ TEST(nodes_spread_their_requests_out)
 		const auto start = per_tenth_of_interval.begin(), failover = start + 50;
 		assert_in_range(std::accumulate(start, failover, size_t{0}), 4 * nodes, 5 * nodes);
 		assert_in_range(*std::max_element(start, failover), 1, nodes / 3);
-		assert_in_range(*std::max_element(failover, failover + 10), 1, nodes * 2 / 3);
+		assert_in_range(*std::max_element(failover, failover + 10), 1, nodes * 9 / 10);
 	}
 }
 
@@ -347,6 +416,212 @@ TEST(reports_count_only_from_the_sms_lid_and_qp)
 	model.step();
 	assert_reads(model, model.listener, "65/3");
 	assert_int_equal(model.sa.sent.size(), 1);
+}
+
+TEST(the_sms_traps_count_only_if_the_sm_issued_them)
+{
+	for (const bool any_issuer : {false, true}) {
+		Listening model(all, {.any_issuer = any_issuer});
+		for (const uint16_t trap : {64, 65, 66, 67, 68, 69, 128})
+			model.sa.raise(issued_by(other_gid, notice_of(trap, ModelSa::sm_lid)));
+		model.run(1min);
+		model.raise(65, 2);
+		assert_reads(model, model.listener,
+			     any_issuer ? "64/1 65/1 66/1 67/1 68/1 69/1 128/1 65/2"
+					: "128/1 65/2");
+	}
+}
+
+TEST(another_node_can_neither_cause_resets_nor_make_us_flood_the_sa)
+{
+	Listening model(65);
+	Notice own_return = issued_by(other_gid, notice_of(64));
+	put(own_return.raw, 16, 3, 0xfe8007);
+	model.sa.sent.clear();
+	for (int i = 0; i < 600; i++) {
+		model.sa.raise(own_return);
+		model.run(100ms);
+	}
+	assert_reads(model, model.listener, "");
+	assert_in_range(model.sa.sent.size() - 600, 10, 16);
+}
+
+// Either the SM's port has an alias, or an SM has taken over the LID and the records of another.
+TEST(an_sm_with_an_unexpected_gid_costs_one_reset)
+{
+	for (const std::vector<Gid> &gids :
+	     {std::vector{model_sm_gid, other_gid}, std::vector{other_gid}}) {
+		Listening model(65);
+		model.sa.sm_gids = gids;
+		for (const uint16_t serial : {1, 2, 3}) {
+			model.sa.raise(issued_by(other_gid, notice_of(65, serial)));
+			model.run(1min);
+		}
+		assert_reads(model, model.listener, "reset:1 65/2 65/3");
+	}
+}
+
+TEST(a_restarted_sm_may_have_another_gid)
+{
+	Listening model(65);
+	model.sa.restart();
+	model.sa.sm_gids = {other_gid};
+	model.run(15s);
+	model.raise(65, 1);
+	model.sa.raise(issued_by(other_gid, notice_of(65, 2)));
+	model.run(1min);
+	assert_reads(model, model.listener, "reset:1 65/2");
+}
+
+TEST(an_sa_that_does_not_name_the_sm_is_used_only_with_any_issuer)
+{
+	for (const bool any_issuer : {false, true}) {
+		Model model({.any_issuer = any_issuer});
+		model.sa.sm_gids.clear();
+		const int listener = model.connect();
+		model.ask(listener, 1, 65);
+		model.run(1min);
+		assert_reads(model, listener, any_issuer ? "answer:1" : "deferred:1");
+		assert_int_equal(state_of(model).find("--any-issuer") == std::string::npos,
+				 any_issuer);
+	}
+}
+
+TEST(an_sa_that_lists_nothing_is_used_and_cleared_all_the_same)
+{
+	Model model;
+	model.sa.enhanced_trust = true;
+	for (const uint16_t left_behind : Traps{66, all}) {
+		model.sa.requests.push_back(
+			{{ModelSa::sm_lid}, make_set(Record(left_behind), true, 0)});
+		model.sa.serve();
+	}
+	const int listener = model.connect();
+	model.ask(listener, 1, 65);
+	model.run(1min);
+	model.sa.sent.clear();
+	model.run(1000s);
+	assert_in_range(model.sa.sent.size(), 2 * 90, 2 * 110);
+	assert_int_equal(model.sa.records.size(), 3);
+	model.sa.raise(notice_of(65, 1));
+	model.step();
+	assert_reads(model, listener, "answer:1 65/1");
+	model.unsubscribe(listener, 1);
+	model.run(1s);
+	assert_true(model.sa.records.empty());
+}
+
+// Before each of the first requests in turn, those of several checks among them.
+TEST(no_restart_of_an_sa_that_lists_nothing_goes_unnoticed)
+{
+	for (int requests = 0; requests < 30; requests++) {
+		const NoLog no_log;
+		Model model;
+		model.sa.enhanced_trust = true;
+		const int listener = model.connect();
+		model.ask(listener, 1, 65);
+		for (int served = 0; served < requests; served += model.sa.serve()) {
+			model.now += 100ms;
+			model.step();
+		}
+		model.step();
+		model.sa.raise(notice_of(65, 1));
+		model.step();
+		const bool was_answered = !model.read(listener).empty();
+		model.sa.restart();
+		model.run(18s);
+		const std::string news = model.read(listener);
+		assert_true(!was_answered || news == "reset:1");
+		model.sa.raise(notice_of(65, 1));
+		model.step();
+		assert_reads(model, listener, "65/1");
+	}
+}
+
+TEST(a_port_that_cannot_send_is_not_blamed_on_the_sa)
+{
+	Model model;
+	const int listener = model.connect();
+	model.sa.send_error = EINVAL;
+	model.ask(listener, 1, 65);
+	model.run(1min);
+	assert_true(
+		state_of(model).starts_with("the port cannot send to the SA: Invalid argument"));
+	assert_true(state_of(model).find("GRH") != std::string::npos);
+	model.sa.send_error = 0;
+	model.run(15s);
+	assert_reads(model, listener, "deferred:1 reset:1");
+}
+
+TEST(a_failure_to_send_is_not_taken_for_a_wrong_key)
+{
+	Listening model(65, {.sm_key = ModelSa::sm_key});
+	const int root = model.connect(0);
+	model.sa.send_error = ENOMEM;
+	model.ask(root, 1, 257);
+	model.run(5s);
+	assert_reads(model, root, "deferred:1");
+}
+
+TEST(a_change_of_sl_doubles_no_notice)
+{
+	for (const bool old_sl_works : {true, false})
+		for (const bool enhanced_trust : {false, true}) {
+			Model model;
+			model.sa.enhanced_trust = enhanced_trust;
+			const int listener = model.connect();
+			assert_int_equal(model.subscribe(listener, 1, 65), 0);
+			model.sa.attachment =
+				Attachment{{0xfe, 0x80, 7}, 2, {ModelSa::sm_lid, 1, 5}};
+			if (!old_sl_works)
+				model.sa.dead_sls = {0};
+			model.run(15s);
+			model.sa.raise(notice_of(65, 1));
+			model.run(1min);
+			assert_reads(model, listener, "reset:1 65/1");
+			assert_true(stop(model, listener));
+			assert_int_equal(model.sa.records.empty(), old_sl_works);
+		}
+}
+
+TEST(a_stop_during_trouble_leaves_no_record)
+{
+	Listening model(65, {.check_interval = 1h});
+	model.sa.silent = true;
+	while (!state_of(model).starts_with("the SA does not answer"))
+		model.run(10min);
+	model.sa.silent = false;
+	assert_true(stop(model, model.listener));
+	assert_true(model.sa.records.empty());
+}
+
+TEST(a_stop_does_not_wait_for_an_sa_that_is_out_of_reach)
+{
+	for (auto outage = 0s; outage < 30s; outage++) {
+		const NoLog no_log;
+		Listening silent(65), down(65);
+		silent.sa.silent = true;
+		silent.run(outage);
+		assert_true(stop(silent, silent.listener));
+		down.sa.attachment.reset();
+		down.run(outage);
+		assert_true(stop(down, down.listener));
+	}
+}
+
+TEST(a_refusal_says_whether_the_port_may_come_back)
+{
+	Model model;
+	const auto refusal = [&](uint16_t trap, uint8_t port) {
+		const int listener = model.connect();
+		model.ask(listener, 1, trap, port, Message::resumed);
+		const Message answer = model.broker.backlog(listener).front();
+		return std::pair<int, bool>(answer.status, answer.flags & Message::unreachable);
+	};
+	assert_true(refusal(65, 3) == std::pair(ENODEV, true));
+	assert_true(refusal(257, 1) == std::pair(EACCES, false));
+	model.open_error = EACCES;
+	assert_true(refusal(65, 1) == std::pair(EACCES, true));
 }
 
 TEST(limits_are_for_each_user)

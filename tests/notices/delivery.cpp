@@ -64,7 +64,7 @@ TEST(a_repeated_report_is_answered_again_and_delivered_once)
 {
 	Subnet subnet;
 	const Listener listener{65};
-	const Mad report = report_of(notice_of(65, 1), 1000);
+	const Mad report = report_of(subnet.issued(notice_of(65, 1)), 1000);
 	for (int i = 0; i < 3; i++) {
 		const Mad response = subnet.on("sm").ask(subnet.on("node").lid, report);
 		assert_int_equal(response[method_at], 0x86);
@@ -80,7 +80,7 @@ TEST(forged_and_malformed_mads_reach_no_listener)
 	Subnet subnet;
 	const Listener listener{all};
 	const uint16_t node = subnet.on("node").lid;
-	const Mad good = report_of(notice_of(65, 1), 1000);
+	const Mad good = report_of(subnet.issued(notice_of(65, 1)), 1000);
 	subnet.on("peer").send(node, good);
 	subnet.on("peer").ask(subnet.on("sm").lid, sa_mad(0x01, 0x0001, 1));
 	for (const size_t size : {24, 55, 56, 135})
@@ -97,6 +97,31 @@ TEST(forged_and_malformed_mads_reach_no_listener)
 	subnet.report(of_a_vendor);
 	subnet.report(notice_of(65, 2));
 	assert_int_equal(listener.next().issuer_lid, 2);
+}
+
+// In all that the sender can choose, it is the SM's own notice that node has left.
+TEST(a_peer_cannot_say_that_a_port_has_left)
+{
+	const auto send_claim = [](Subnet &subnet) {
+		Notice notice = notice_of(65, subnet.on("sm").lid);
+		std::memcpy(&notice.raw[16], subnet.on("node").gid.raw, sizeof(ibv_gid));
+		subnet.trap_from_peer(notice);
+	};
+	{
+		Subnet subnet({"--any-issuer"});
+		const Listener listener{65};
+		send_claim(subnet);
+		const vext_sa_event event = listener.next();
+		assert_int_equal(event.issuer_lid, subnet.on("sm").lid);
+		assert_memory_equal(event.issuer_gid.raw, subnet.on("peer").gid.raw,
+				    sizeof(ibv_gid));
+	}
+	Subnet subnet;
+	const Listener listener{65};
+	send_claim(subnet);
+	subnet.daemon->await("which is not the SM");
+	subnet.console("Unlink \"peer\"");
+	expect_gid(listener, 65, subnet.on("peer").gid);
 }
 
 TEST(the_sa_keeps_a_record_only_while_it_is_wanted)

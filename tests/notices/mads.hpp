@@ -31,13 +31,17 @@ inline Mad sa_mad(uint8_t method, uint16_t attribute, uint64_t transaction)
 	return mad;
 }
 
-// The serial number becomes the issuer's LID.
+constexpr size_t issuer_gid_at = 64;
+constexpr std::array<uint8_t, 16> model_sm_gid{0xfe, 0x80, 1};
+
+// The serial number becomes the issuer's LID. Its GID is that of the model's SM.
 inline Notice notice_of(uint16_t trap, uint16_t serial = 0)
 {
 	Notice notice;
 	put(notice.raw, 0, 4, 0x83000004);
 	put(notice.raw, 4, 2, trap);
 	put(notice.raw, 6, 2, serial);
+	std::copy(model_sm_gid.begin(), model_sm_gid.end(), &notice.raw[issuer_gid_at]);
 	return notice;
 }
 

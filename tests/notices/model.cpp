@@ -12,12 +12,14 @@ public:
 
 	std::optional<Attachment> attachment() override { return sa_.attachment; }
 	std::vector<Packet> receive() override { return std::exchange(sa_.to_daemon, {}); }
-	void send(const Packet &packet, int timeout_ms) override
+	int send(const Packet &packet, int timeout_ms) override
 	{
 		sa_.sent.push_back(packet);
-		if (timeout_ms && !sa_.silent && sa_.attachment &&
-		    packet.peer == sa_.attachment->sa)
+		if (timeout_ms && !sa_.silent && !sa_.send_error && sa_.attachment &&
+		    packet.peer.lid == sa_.attachment->sa.lid && packet.peer.qp == gsi_qp &&
+		    !sa_.dead_sls.contains(packet.peer.sl))
 			sa_.requests.push_back(packet);
+		return sa_.send_error;
 	}
 
 private:
@@ -38,10 +40,14 @@ bool ModelSa::serve()
 	const Packet request = requests.front();
 	requests.pop_front();
 	const auto key = big_endian<uint64_t>(request.mad, sm_key_at);
-	if (!key || key == sm_key)
-		to_daemon.push_back({request.peer, request.mad[method_at] == 0x12
-							   ? list(request.mad)
-							   : set(request.mad)});
+	if (key && key != sm_key)
+		return true;
+	if (request.mad[method_at] == 0x01)
+		to_daemon.push_back({request.peer, path(request.mad)});
+	else if (request.mad[method_at] == 0x02)
+		to_daemon.push_back({request.peer, set(request.mad, request.peer.sl)});
+	else if (key || !enhanced_trust)
+		to_daemon.push_back({request.peer, list(request.mad)});
 	return true;
 }
 
@@ -55,17 +61,36 @@ Mad ModelSa::list(Mad response) const
 	response.resize(data_at + count * stride);
 	for (size_t i = 0; i < count; i++) {
 		const auto info = std::span(response).subspan(data_at + i * stride + 24);
-		std::copy(records[i].begin(), records[i].end(), info.begin());
+		std::copy(records[i].info.begin(), records[i].info.end(), info.begin());
 		put(info, qp_at, 3, 0);
 	}
 	return response;
 }
 
-Mad ModelSa::set(Mad response)
+// It knows only the paths to the SM.
+Mad ModelSa::path(Mad response) const
+{
+	constexpr size_t gid_at = data_at + 8, lid_at = data_at + 40;
+	constexpr uint64_t by_gid = 4;
+	const auto fits = [&](const Gid &gid) {
+		return !(big_endian<uint64_t>(response, mask_at) & by_gid) ||
+		       std::equal(gid.begin(), gid.end(), &response[gid_at]);
+	};
+	const auto found = std::find_if(sm_gids.begin(), sm_gids.end(), fits);
+	response[method_at] = 0x81;
+	if (found == sm_gids.end() || !attachment ||
+	    big_endian<uint16_t>(response, lid_at) != attachment->sa.lid)
+		put(response, status_at, 2, 0x0300);
+	else
+		std::copy(found->begin(), found->end(), &response[gid_at]);
+	return response;
+}
+
+Mad ModelSa::set(Mad response, uint8_t sl)
 {
 	Mad info(response.begin() + data_at, response.begin() + data_at + info_size);
 	const bool subscribe = std::exchange(info[subscribe_at], 1);
-	const auto found = std::find(records.begin(), records.end(), info);
+	const auto found = std::find(records.begin(), records.end(), Entry{info, sl});
 	const bool lacks_key = trap_of(info) >= 256 && trap_of(info) <= 259 &&
 			       !big_endian<uint64_t>(response, sm_key_at);
 	response[method_at] = 0x81;
@@ -75,14 +100,15 @@ Mad ModelSa::set(Mad response)
 	else if (!subscribe)
 		records.erase(found);
 	else if (found == records.end())
-		records.insert(records.begin(), info);
+		records.insert(records.begin(), {info, sl});
 	return response;
 }
 
 void ModelSa::raise(const Notice &notice)
 {
-	for (const Mad &info : records)
-		if (attachment && (trap_of(info) == 0xffff || trap_of(info) == notice.trap()))
+	for (const auto &[info, sl] : records)
+		if (attachment && !dead_sls.contains(sl) &&
+		    (trap_of(info) == 0xffff || trap_of(info) == notice.trap()))
 			to_daemon.push_back(
 				{attachment->sa, report_of(notice, next_transaction++)});
 }
@@ -96,8 +122,8 @@ void ModelSa::restart()
 std::set<uint16_t> ModelSa::traps() const
 {
 	std::set<uint16_t> traps;
-	for (const Mad &info : records)
-		traps.insert(trap_of(info));
+	for (const Entry &record : records)
+		traps.insert(trap_of(record.info));
 	return traps;
 }
 
@@ -115,6 +141,8 @@ vext::Result<PortName> Model::find(const PortName &wanted)
 
 std::unique_ptr<Device> Model::open(const PortName &port)
 {
+	if (open_error)
+		throw std::system_error(open_error, std::generic_category());
 	return std::make_unique<ModelDevice>(ports.at(port.number - 1));
 }
 

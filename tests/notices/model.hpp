@@ -15,6 +15,14 @@ struct ModelSa {
 	static constexpr uint16_t sm_lid = 1;
 	static constexpr uint64_t sm_key = 0x1122334455667788;
 
+	// opensm tells records apart by the address that they came from, the SL included.
+	struct Entry {
+		Mad info;
+		uint8_t sl = 0;
+
+		bool operator==(const Entry &) const = default;
+	};
+
 	// Answers the oldest request. False if there is none.
 	bool serve();
 	// Sends one Report for each record that covers it.
@@ -25,7 +33,13 @@ struct ModelSa {
 	std::optional<Attachment> attachment = Attachment{{0xfe, 0x80, 7}, 2, {sm_lid}};
 	bool silent = false;
 	std::set<uint16_t> refused_traps;
-	std::vector<Mad> records; // InformInfos, the newest first
+	// As NVIDIA's SM can, it ignores a request for a list that has no key.
+	bool enhanced_trust = false;
+	int send_error = 0;
+	std::set<uint8_t> dead_sls;
+	// Of the SM's port. A path to its LID names the first.
+	std::vector<Gid> sm_gids{model_sm_gid};
+	std::vector<Entry> records; // the newest first
 	uint64_t next_transaction = 1;
 
 	std::deque<Packet> requests;
@@ -34,7 +48,8 @@ struct ModelSa {
 
 private:
 	Mad list(Mad response) const;
-	Mad set(Mad response);
+	Mad path(Mad response) const;
+	Mad set(Mad response, uint8_t sl);
 };
 
 class Model : Devices {
@@ -57,6 +72,8 @@ public:
 	const Settings settings;
 	std::array<ModelSa, 2> ports; // 1 and 2 of the CA "model"
 	ModelSa &sa = ports[0];
+	// What opening a port fails with.
+	int open_error = 0;
 	Time now = Time() + 1h;
 	Broker broker;
 

@@ -9,6 +9,15 @@ namespace {
 
 const Words quick_checks{"--check-interval", "0.2"};
 
+// A variable for simulated_port.cpp.
+struct Set {
+	explicit Set(const char *variable) : name(variable) { setenv(name, "1", 1); }
+	Set(const Set &) = delete;
+	~Set() { unsetenv(name); }
+
+	const char *name;
+};
+
 // On a busy machine the SA can be slow enough to cause more resets, and these can hide a notice.
 void expect_recovery(Subnet &subnet, const Listener &listener)
 {
@@ -30,6 +39,31 @@ TEST(from_an_sm_that_restarts)
 	const Listener listener{65};
 	subnet.stop_sm("sm");
 	subnet.start_sm("sm");
+	expect_recovery(subnet, listener);
+}
+
+TEST(from_a_restart_of_an_sm_that_lists_nothing)
+{
+	const Set no_lists("NO_LISTS");
+	Subnet subnet(quick_checks);
+	const Listener listener{65};
+	subnet.daemon->await("the SA lists no subscriptions");
+	subnet.stop_sm("sm");
+	subnet.start_sm("sm");
+	expect_recovery(subnet, listener);
+	subnet.stop_daemon(SIGTERM);
+	assert_true(subnet.records().empty());
+}
+
+TEST(from_a_port_that_could_not_send)
+{
+	auto send_error = std::make_optional<Set>("SEND_ERROR");
+	Subnet subnet;
+	const Listener listener{65};
+	subnet.daemon->await("the port cannot send to the SA: Invalid argument");
+	subnet.stop_daemon(SIGTERM);
+	send_error.reset();
+	subnet.start_daemon();
 	expect_recovery(subnet, listener);
 }
 

@@ -4,6 +4,9 @@
 // ibsim gives Reports only to a client that holds the issm device. And the sysfs that libumad2sim
 // makes up is written only once, where a kernel's follows the port.
 //
+// With NO_LISTS in the environment, requests for a list are lost, as under an enhanced trust model.
+// With SEND_ERROR, every request to the SA fails as on a port that needs a GRH.
+//
 // libumad2sim crashes on a MAD whose class has no agent, and can hang on one that arrives during
 // exit. So MADs are let in only after the daemon's agent is registered, and stopped before the
 // exit.
@@ -109,6 +112,21 @@ extern "C" int umad_register(int portid, int mgmt_class, int mgmt_version, uint8
 		real_register(portid, mgmt_class, mgmt_version, rmpp_version, method_mask);
 	static const SimulatedPort port;
 	return agent;
+}
+
+extern "C" int umad_send(int portid, int agentid, void *umad, int length, int timeout_ms,
+			 int retries)
+{
+	const auto *mad = static_cast<const uint8_t *>(umad_get_mad(umad));
+	const bool to_sa = mad[1] == 0x03;
+	if (to_sa && getenv("SEND_ERROR")) {
+		errno = EINVAL;
+		return -EIO;
+	}
+	if (to_sa && mad[method_at] == 0x12 && getenv("NO_LISTS"))
+		return 0;
+	return reinterpret_cast<decltype(&umad_send)>(dlsym(RTLD_NEXT, "umad_send"))(
+		portid, agentid, umad, length, timeout_ms, retries);
 }
 
 extern "C" int umad_close_port(int)

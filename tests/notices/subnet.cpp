@@ -171,9 +171,27 @@ Relay &Subnet::on(const std::string &host)
 	return relays_.try_emplace(host, *this, host).first->second;
 }
 
+Notice Subnet::issued(Notice notice)
+{
+	if (notice.trap() >= 64 && notice.trap() <= 67)
+		std::memcpy(&notice.raw[issuer_gid_at], on("sm").gid.raw, sizeof(ibv_gid));
+	return notice;
+}
+
+// An SMP has no room for the issuer's GID.
+void Subnet::trap_from_peer(const Notice &notice)
+{
+	constexpr size_t smp_data_at = 64;
+	Mad trap = sa_mad(0x05, 0x0002, ++transaction_);
+	put(trap, 0, 3, 0x010101);
+	std::copy_n(notice.raw.begin(), issuer_gid_at, &trap[smp_data_at]);
+	on("peer").send(on("sm").lid, trap);
+}
+
 void Subnet::report(const Notice &notice)
 {
-	REQUIRE(on("sm").ask(on("node").lid, report_of(notice, ++transaction_))[method_at] == 0x86);
+	const Mad report = report_of(issued(notice), ++transaction_);
+	REQUIRE(on("sm").ask(on("node").lid, report)[method_at] == 0x86);
 }
 
 std::set<uint16_t> Subnet::records()

@@ -47,8 +47,12 @@ public:
 	// With SIGTERM it must exit with status 0.
 	void stop_daemon(int signal);
 
+	// Puts in the SM's GID, if it is one of the SM's own traps.
+	Notice issued(Notice notice);
 	// Sends node a Report from the SM's address, and waits for the answer.
 	void report(const Notice &notice);
+	// Has peer send the SM a trap, which opensm passes on.
+	void trap_from_peer(const Notice &notice);
 	// The traps of node's records at the SA on sm. libumad2sim garbles all but two.
 	std::set<uint16_t> records();
 	// Makes or deletes a multicast group, by having peer join or leave it.

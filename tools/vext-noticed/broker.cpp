@@ -103,17 +103,22 @@ void Broker::subscribe(Key key, Listener &listener, const Message &request)
 	if (const auto refusal = check_subscription(listener, request))
 		return listener.backlog.push(*refusal);
 
+	const auto refuse_port = [&](int error, const std::string &why) {
+		Message refusal = Message::refusal(request.id, error, why);
+		// While a driver loads, its port is missing, and then closed to us until udev has
+		// run.
+		refusal.flags = error == EOPNOTSUPP ? 0 : Message::unreachable;
+		listener.backlog.push(refusal);
+	};
 	auto name = ports_.contains(request.port()) ? Result<PortName>(request.port())
 						    : devices_.find(request.port());
 	if (const int error = name.error().code)
-		return listener.backlog.push(
-			Message::refusal(request.id, error, why_no_port(request.port(), error)));
+		return refuse_port(error, why_no_port(request.port(), error));
 	try {
 		if (!ports_.contains(*name))
 			ports_.try_emplace(*name, *name, devices_.open(*name), settings_, seeds_());
 	} catch (const std::system_error &error) {
-		return listener.backlog.push(
-			Message::refusal(request.id, error.code().value(), error.what()));
+		return refuse_port(error.code().value(), error.what());
 	}
 
 	Port &port = ports_.at(*name);
@@ -248,11 +253,16 @@ Time Broker::advance(Time now)
 	return next;
 }
 
+void Broker::stop()
+{
+	for (auto &[name, port] : ports_)
+		port.subscriber.stop();
+}
+
 bool Broker::has_unsubscribed() const
 {
 	return std::all_of(ports_.begin(), ports_.end(), [](const auto &each) {
-		const Subscriber &subscriber = each.second.subscriber;
-		return subscriber.is_idle() || !subscriber.trouble().empty();
+		return each.second.subscriber.has_unsubscribed();
 	});
 }
 

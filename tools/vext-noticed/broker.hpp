@@ -30,6 +30,8 @@ public:
 	Backlog &backlog(Key key) { return listeners_.at(key).backlog; }
 	// The listeners whose backlogs have grown since the last call.
 	std::set<Key> take_pending() { return std::exchange(pending_, {}); }
+	// Call it once the last listener has been removed, so that no port waits out its trouble.
+	void stop();
 	// Whether nothing is left at any SA that can be reached.
 	bool has_unsubscribed() const;
 

@@ -44,8 +44,8 @@ public:
 	virtual ~Device() = default;
 	// Nothing while the port is not active. This asks nothing of the subnet.
 	virtual std::optional<Attachment> attachment() = 0;
-	// A response is let in for timeout_ms. A failure to send is like a loss on the way.
-	virtual void send(const Packet &packet, int timeout_ms) = 0;
+	// A response is let in for timeout_ms. Gives 0 or an errno value.
+	virtual int send(const Packet &packet, int timeout_ms) = 0;
 	// What has arrived since the last call.
 	virtual std::vector<Packet> receive() = 0;
 };

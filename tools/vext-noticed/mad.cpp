@@ -22,6 +22,12 @@ constexpr size_t lid_range_begin = 16, is_generic = 22, subscribe = 23, type = 2
 constexpr size_t info_in_record = 24;
 constexpr uint64_t by_subscriber_gid = 1;
 
+// Offsets in a PathRecord, and the bits that ask for a match with them.
+namespace path {
+constexpr size_t destination = 8, source = 24, destination_lid = 40;
+constexpr uint64_t by_destination = 1 << 2, by_source = 1 << 3, by_destination_lid = 1 << 4;
+} // namespace path
+
 // We promise to answer a Report within 4.096 us << 18, which is about a second.
 constexpr uint8_t response_time_value = 18;
 
@@ -109,6 +115,18 @@ Mad make_get_table(const Gid &subscriber)
 	return bytes_of(packet);
 }
 
+Mad make_get_path(const Attachment &attachment, const std::optional<Gid> &gid)
+{
+	umad_sa_packet packet = make_packet(UMAD_METHOD_GET, UMAD_SA_ATTR_PATH_REC, {});
+	std::copy(attachment.gid.begin(), attachment.gid.end(), packet.data + path::source);
+	put(packet.data, path::destination_lid, 2, attachment.sa.lid);
+	if (gid)
+		std::copy(gid->begin(), gid->end(), packet.data + path::destination);
+	packet.comp_mask = htobe64(path::by_source | path::by_destination_lid |
+				   (gid ? path::by_destination : 0));
+	return bytes_of(packet);
+}
+
 void set_transaction(Mad &request, uint32_t transaction)
 {
 	put(request, offsetof(umad_hdr, tid), sizeof(uint64_t), transaction);
@@ -142,14 +160,21 @@ std::variant<Malformed, Report, Response> parse_mad(Bytes mad)
 		return Report{transaction, Notice::from(data)};
 
 	const uint16_t status = be16toh(header.status);
-	Response response{static_cast<uint32_t>(transaction), false,
+	Response response{static_cast<uint32_t>(transaction), be16toh(header.attr_id),
 			  (status & UMAD_STATUS_BUSY) != 0, status};
 	if (is(UMAD_METHOD_GET_RESP, UMAD_ATTR_INFORM_INFO))
 		return response;
+	if (is(UMAD_METHOD_GET_RESP, UMAD_SA_ATTR_PATH_REC)) {
+		if (status)
+			return response;
+		if (data.size() < path::source)
+			return Malformed{};
+		std::copy_n(&data[path::destination], sizeof(Gid), response.destination.begin());
+		return response;
+	}
 	if (!is(UMAD_SA_METHOD_GET_TABLE_RESP, UMAD_SA_ATTR_INFORM_INFO_REC))
 		return Malformed{};
 
-	response.is_table = true;
 	if (status == UMAD_SA_STATUS_NO_RECORDS << 8)
 		response.status = 0;
 	if (status)

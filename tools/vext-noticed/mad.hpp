@@ -34,9 +34,17 @@ private:
 
 using Records = std::set<Record>;
 
+inline bool any_covers(const Records &records, uint16_t trap)
+{
+	return records.contains(Record(trap)) || records.contains(Record(VEXT_SA_TRAP_ALL));
+}
+
 // Set(InformInfo), and GetTable(InformInfoRecord) for one subscriber.
 Mad make_set(const Record &record, bool subscribe, uint64_t sm_key);
 Mad make_get_table(const Gid &subscriber);
+// Get(PathRecord) from our port to the SM's LID. With a GID, the SA refuses unless the port at that
+// LID has it.
+Mad make_get_path(const Attachment &attachment, const std::optional<Gid> &gid);
 // The kernel uses the upper half of a request's transaction ID.
 void set_transaction(Mad &request, uint32_t transaction);
 // The argument must have been parsed as a Report.
@@ -49,10 +57,11 @@ struct Report {
 
 struct Response {
 	uint32_t transaction;
-	bool is_table; // or else it answers a Set
+	uint16_t attribute;
 	bool busy;
-	uint16_t status; // 0 also for a table with no records
-	Records records;
+	uint16_t status;   // 0 also for a table with no records
+	Records records{}; // of a table
+	Gid destination{}; // of a path
 };
 
 struct Malformed {};

@@ -80,6 +80,7 @@ void Server::run()
 	watch(EPOLL_CTL_DEL, listening_.fd(), 0);
 	while (!connections_.empty())
 		drop(connections_.begin()->first);
+	broker_.stop();
 	const Time deadline = Clock::now() + time_to_unsubscribe;
 	while (!broker_.has_unsubscribed() && Clock::now() < deadline)
 		turn(deadline);

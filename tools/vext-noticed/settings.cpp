@@ -23,7 +23,9 @@ void print_help()
 		"  --socket PATH             listen here (%s), unless systemd passes a socket\n"
 		"  --check-interval SECONDS  how often to check the subscriptions at the SA (%g)\n"
 		"  --sm-key-file FILE        read the SM_Key, which traps 256 to 258 need, from here\n"
+		"  --sm-key-origin FILE      refuse to start if others can open this, the key's original\n"
 		"  --trusted-user USER       let this user have those traps, as root can; repeatable\n"
+		"  --any-issuer              deliver traps 64 to 69 even if the SM did not issue them\n"
 		"  --max-connections N       for each user (%zu)\n"
 		"  --max-subscriptions N     for each user (%zu)\n"
 		"  --max-queue N             unread notices for each connection (%zu)\n"
@@ -77,6 +79,23 @@ uid_t parse_user(const std::string &text)
 	return user->pw_uid;
 }
 
+void require_private(const std::string &path, const struct stat &status)
+{
+	if (status.st_mode & S_IRWXO)
+		throw std::runtime_error(path + " is open to all users; chmod it to 600");
+}
+
+// systemd gives us a private copy of the key, whatever the mode of the original. There may be no
+// original, and one in a folder that we cannot enter is not open to all.
+void check_key_origin(const std::string &path)
+{
+	struct stat status {};
+	if (!stat(path.c_str(), &status))
+		require_private(path, status);
+	else if (errno != ENOENT && errno != EACCES)
+		throw std::system_error(errno, std::generic_category(), "cannot check " + path);
+}
+
 // No message may show what is in the file.
 uint64_t read_sm_key(const std::string &path)
 {
@@ -87,8 +106,7 @@ uint64_t read_sm_key(const std::string &path)
 		file && !fstat(file.get(), &status) ? file.read(buffer, sizeof(buffer)) : -1;
 	if (size < 0)
 		throw std::system_error(errno, std::generic_category(), "cannot read " + path);
-	if (status.st_mode & S_IRWXO)
-		throw std::runtime_error(path + " is open to all users; chmod it to 600");
+	require_private(path, status);
 
 	const std::string_view text = trim({buffer, static_cast<size_t>(size)});
 	const auto key = text.starts_with("0x") ? parse_number<uint64_t>(text.substr(2), 16)
@@ -105,6 +123,8 @@ Settings parse_arguments(int argc, char **argv)
 	static constexpr option options[] = {{"socket", required_argument, nullptr, 's'},
 					     {"check-interval", required_argument, nullptr, 'i'},
 					     {"sm-key-file", required_argument, nullptr, 'k'},
+					     {"sm-key-origin", required_argument, nullptr, 'o'},
+					     {"any-issuer", no_argument, nullptr, 'a'},
 					     {"trusted-user", required_argument, nullptr, 'u'},
 					     {"max-connections", required_argument, nullptr, 'c'},
 					     {"max-subscriptions", required_argument, nullptr, 'n'},
@@ -131,6 +151,12 @@ Settings parse_arguments(int argc, char **argv)
 			break;
 		case 'k':
 			settings.sm_key = read_sm_key(optarg);
+			break;
+		case 'o':
+			check_key_origin(optarg);
+			break;
+		case 'a':
+			settings.any_issuer = true;
 			break;
 		case 'u':
 			settings.trusted_users.insert(parse_user(optarg));

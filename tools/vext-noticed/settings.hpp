@@ -22,6 +22,7 @@ struct Settings {
 	size_t max_connections = 1024;	  // for each user
 	size_t max_subscriptions = 4096;  // for each user
 	size_t max_queue = 2048;	  // for each connection
+	bool any_issuer = false;	  // of the traps that only the SM should issue
 };
 
 // Ends the program after --help or --version, or with status 2 for bad usage. Throws

@@ -59,7 +59,7 @@ public:
 	Agent(const Agent &) = delete;
 	~Agent() { umad_close_port(fd_); }
 
-	void send(const Packet &packet, int timeout_ms) const
+	int send(const Packet &packet, int timeout_ms) const
 	{
 		const Address &to = packet.peer;
 		Buffer buffer(packet.mad.size());
@@ -67,8 +67,10 @@ public:
 		umad_set_addr(buffer.get(), to.lid, static_cast<int>(to.qp), to.sl,
 			      static_cast<int>(UMAD_QKEY));
 		umad_set_pkey(buffer.get(), to.pkey_index);
-		umad_send(fd_, id_, buffer.get(), static_cast<int>(packet.mad.size()), timeout_ms,
-			  0);
+		const int size = static_cast<int>(packet.mad.size());
+		// It returns -EIO for every failure, and leaves the reason in errno.
+		return umad_send(fd_, id_, buffer.get(), size, timeout_ms, 0) ? last_error().code
+									      : 0;
 	}
 
 	// EAGAIN if nothing came.
@@ -211,10 +213,9 @@ public:
 		return found;
 	}
 
-	void send(const Packet &packet, int timeout_ms) override
+	int send(const Packet &packet, int timeout_ms) override
 	{
-		if (receiver_)
-			receiver_->agent().send(packet, timeout_ms);
+		return receiver_ ? receiver_->agent().send(packet, timeout_ms) : ENODEV;
 	}
 
 	std::vector<Packet> receive() override

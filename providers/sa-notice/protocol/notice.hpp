@@ -59,6 +59,12 @@ inline bool is_security_trap(uint16_t trap)
 	return trap >= VEXT_SA_TRAP_BAD_M_KEY && trap <= 259;
 }
 
+// Only an SM has reason to issue these. 68 and 69 say that a path has gone, or has changed.
+inline bool is_sm_trap(uint16_t trap)
+{
+	return trap >= VEXT_SA_TRAP_GID_IN_SERVICE && trap <= 69;
+}
+
 // Whether a subscription to the first trap number brings notices of the second.
 inline bool covers(uint16_t subscribed, uint16_t trap)
 {

@@ -14,9 +14,11 @@ std::vector<Mad> fuzz_seeds()
 	const Record record(65);
 	std::copy(record.bytes().begin(), record.bytes().end(), table.begin() + data_at + 24);
 	const Mad set = sa_mad(0x81, 0x0003, 0);
-	return {join_pieces(
-			{empty, set, report_of(notice_of(65), 1), report_of(notice_of(257), 2)}),
-		join_pieces({table, set, set, report_of(notice_of(64), 1), table})};
+	Mad path = sa_mad(0x81, 0x0035, 0);
+	std::copy(model_sm_gid.begin(), model_sm_gid.end(), path.begin() + data_at + 8);
+	return {join_pieces({path, empty, set, report_of(notice_of(65), 1),
+			     report_of(notice_of(257), 2)}),
+		join_pieces({path, table, set, set, report_of(notice_of(64), 1), table})};
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -43,10 +45,15 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		check(!event.key && event.type != 2);
 	}
 	model.run(1min);
+	// If the daemon was told a wrong GID for the SM, this puts it right.
+	model.sa.raise(notice_of(65, 2));
+	model.run(1min);
 	model.read(user);
 	model.sa.raise(notice_of(65, 1));
 	model.step();
-	check(model.sa.traps() == std::set<uint16_t>{VEXT_SA_TRAP_ALL} &&
-	      model.read(user) == "65/1");
+	// It has a marker too, if it was told that the SA lists nothing.
+	auto traps = model.sa.traps();
+	check(traps.erase(0xfffd) + traps.erase(0xfffe) <= 1);
+	check(traps == std::set<uint16_t>{VEXT_SA_TRAP_ALL} && model.read(user) == "65/1");
 	return 0;
 }

@@ -34,6 +34,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const int bystander = model.connect(1);
 	check(!model.subscribe(bystander, 1, 65));
 	int user = model.connect(2);
+	uint16_t serial = 0;
 	for (Bytes input(data, size); !input.empty();) {
 		auto request = parse_message(take_piece(input));
 		if (!request || !model.broker.handle(user, *request)) {
@@ -41,11 +42,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			user = model.connect(2);
 		}
 		model.step();
-		model.sa.raise(notice_of(65, 1));
+		model.sa.raise(notice_of(65, ++serial));
 		model.sa.serve();
 		model.sa.raise(notice_of(257));
 		model.step();
-		check(model.read(bystander) == "65/1");
+		check(model.read(bystander) == "65/" + std::to_string(serial));
 		for (Backlog &backlog = model.broker.backlog(user); !backlog.empty();
 		     backlog.pop()) {
 			auto message = parse_message(bytes_of(backlog.front()));
