@@ -59,6 +59,10 @@ foreach(name daemon delivery recovery)
   notices_test(${name} notices-subnet)
 endforeach()
 
+vext_native_test(notices/deployment
+  ENV DAEMON=$<TARGET_FILE:vext-noticed>
+  COMMAND ${VEXT_TOOLS_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_deployment.py -v)
+
 add_executable(notices-serve serve.cpp)
 target_link_libraries(notices-serve PRIVATE notices-subnet)
 set(serve NOTICES_SERVE=$<TARGET_FILE:notices-serve>)
