@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Programs in which caching does not pay, with default settings and real pins, beside no cache.
+// Programs in which caching does not pay, with default settings and real pins, beside bare pins.
 #include <cstring>
 #include <thread>
 
@@ -74,6 +74,30 @@ template <typename Pinner> double reallocs()
 	return time;
 }
 
+// Nanoseconds to use a page of shared memory. It is not kept unless a monitor is named that can.
+template <typename Pinner> double never_kept(const char *monitor)
+{
+	const test::Setting named("VEXT_MONITOR", monitor);
+	Pinner pinner;
+	test::Buffer buffer(page);
+	buffer.map(MAP_SHARED | MAP_ANONYMOUS);
+	return mean_time([&] { pinner.use(buffer.addr(), page); });
+}
+
+// Nanoseconds to use a page of one of 100 large mappings, and invalidate it.
+template <typename Pinner> double invalidated()
+{
+	constexpr size_t count = 100, size = 32 * mebibyte;
+	Pinner pinner;
+	const Arena arena(count * size);
+	madvise(arena.start, count * size, MADV_NOHUGEPAGE);
+	for (size_t i = 1; i <= count; i++)
+		REQUIRE(!mprotect(arena.start + i * size - page, page, PROT_NONE));
+	return mean_time([&, next = size_t{0}]() mutable {
+		pinner.use_and_invalidate(arena.start + next++ % count * size, page);
+	});
+}
+
 template <typename Pinner> void add_cases(const std::string &who)
 {
 	for (const size_t kibibytes : {4, 64, 1024, 16384})
@@ -87,13 +111,16 @@ template <typename Pinner> void add_cases(const std::string &who)
 		add(name + neighbour,
 		    [=] { return beside_neighbour<Pinner>(unmaps, Side::neighbour); });
 	}
+	add("churn-shared" + who, [] { return never_kept<Pinner>("userfaultfd"); });
+	add("churn-none" + who, [] { return never_kept<Pinner>("none"); });
+	bench::add("churn-invalidate" + who, invalidated<Pinner>);
 	bench::add("churn-realloc" + who, reallocs<Pinner>);
 }
 
 const bool added = [] {
 	add_cases<Cached<Ours>>("/ours");
-	add_cases<CacheOff>("/off");
 	add_cases<Uncached>("/plain");
+	add("short-lives/ucx", [] { return short_lives<Cached<Ucx>>(64 << 10, 1); });
 	return true;
 }();
 

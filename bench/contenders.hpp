@@ -45,6 +45,8 @@ public:
 	~Ours() { REQUIRE(ops_.close(cache_) == 0); }
 	Ours(const Ours &) = delete;
 
+	operator vext_mr_cache *() const { return cache_; }
+
 	const vext_mr *get(void *addr, size_t length)
 	{
 		return ops_.get(cache_, addr, length, access_, 0);

@@ -65,7 +65,7 @@ template <typename Pinner> void add_cases(const std::string &who)
 const bool added = [] {
 	add_cases<Cached<Ours>>("/ours");
 	add_cases<Cached<Ucx>>("/ucx");
-	add_cases<CacheOff>("/off");
+	add_cases<Uncached>("/plain");
 	return true;
 }();
 

@@ -6,6 +6,7 @@
 #include "bare_userfaultfd.hpp"
 #include "pinners.hpp"
 #include "tests/support/process.hpp"
+#include "util/thread.hpp"
 #include "workload.hpp"
 
 namespace bench {
@@ -17,15 +18,15 @@ using test::page;
 double miss(size_t regions)
 {
 	constexpr size_t batch = 16;
-	const Arena arena(2 * regions * page);
+	const Arena arena(4 * regions * page);
 	Ours ours({});
 	std::mt19937 random(1);
 	std::vector<char *> gaps;
 	for (size_t i = 0; i < regions; i++)
-		gaps.push_back(arena.start + 2 * i * page);
+		gaps.push_back(arena.start + 4 * i * page);
 	std::shuffle(gaps.begin(), gaps.end(), random);
 	for (char *gap : gaps)
-		use(ours, gap + page, page);
+		use(ours, gap + 2 * page, page);
 	std::shuffle(gaps.begin(), gaps.end(), random);
 
 	std::vector<double> times(500);
@@ -124,6 +125,12 @@ const bool added = [] {
 	add("miss-100/ours", [] { return miss(100); });
 	add("miss-100000/ours", [] { return miss(100000); });
 	add("miss-pin/floor", uncached_pin);
+	add("miss-signals/floor", [] {
+		return each_of(100, 50, [] {
+			for (int i = 0; i < 100; i++)
+				const vext::DeferSignals deferred;
+		});
+	});
 	add("cycle/plain", [] { return cycle([](char *) {}); });
 	add("cycle/floor", [] {
 		BareUserfaultfd uffd;

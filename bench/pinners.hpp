@@ -15,6 +15,7 @@ public:
 		ibv_mr *mr = pins_.device->reg(addr, length, test::local);
 		REQUIRE(mr && pins_.device->dereg(mr) == 0);
 	}
+	void use_and_invalidate(void *addr, size_t length) { use(addr, length); }
 
 private:
 	test::Pins pins_;
@@ -24,16 +25,15 @@ private:
 template <typename Contender> class Cached {
 public:
 	void use(void *addr, size_t length) { bench::use(cache_, addr, length); }
+	void use_and_invalidate(void *addr, size_t length)
+	{
+		use(addr, length);
+		cache_.invalidate(addr, length);
+	}
 
 private:
 	test::Pins pins_;
 	Contender cache_{{.max_regions = 8192, .flags = 0, .pins = &pins_}};
-};
-
-// Through our calls, but with no monitor, so that nothing is cached.
-class CacheOff : test::Setting, public Cached<Ours> {
-public:
-	CacheOff() : test::Setting("VEXT_MONITOR", "none") {}
 };
 
 // Nanoseconds for a step, after some time to adapt. It is the mean, as the costs that matter here

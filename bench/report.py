@@ -35,6 +35,27 @@ CHURN = {
     "churn-unmaps-gets": "a get beside a thread that unmaps",
     "churn-unmaps-neighbour": "that thread's step",
     "churn-realloc": "resize a buffer and use it",
+    "churn-invalidate": "use 4 KiB of a large mapping, and invalidate it",
+    "churn-shared": "use 4 KiB of shared memory",
+    "churn-none": "use 4 KiB with no monitor",
+}
+STREAMS = {
+    "stream-growing": "a buffer that grows",
+    "stream-appended": "the same, written only as it grows",
+    "stream-sliding": "a window that slides",
+    "stream-chunks": "an array sent chunk by chunk",
+    "stream-slices": "random slices of an array",
+    "stream-blocks": "runs of KV blocks",
+    "stream-malloc": "1,000 buffers from `malloc`",
+}
+SCALING = {
+    "scale-hit": "a hit, beside 1,000 or 10,000 remote keys",
+    "scale-exclusive": "an exclusive get, of 1,000 or 10,000 held",
+    "scale-remove_pool": "`remove_pool`, of 1,000 or 10,000",
+    "scale-remove_pd": "`remove_pd`, of 100 or 1,000",
+    "scale-slow-add_pool": "`add_pool` on 1 or 8 PDs",
+    "scale-slow-remove_pool": "`remove_pool` on 1 or 8 PDs",
+    "scale-slow-add_pd": "`add_pd` with 1 or 8 pools",
 }
 MESSAGES = {
     "messages-mixed": "1 in 8 is new",
@@ -78,7 +99,7 @@ def message_table(folder: Path) -> str:
         for malloc in MALLOCS:
             r = Results(folder.glob(f"{malloc}-*.json"))
             for case, label in MESSAGES.items():
-                ours, off = (r[f"{case}/{who}"] / 1000 for who in ("ours", "off"))
+                ours, off = (r[f"{case}/{who}"] / 1000 for who in ("ours", "plain"))
                 ucx = r.medians.get(f"{case}/ucx", 0) / 1000
                 yield [malloc, label, f"{ours:.1f}", f"{off:.1f}",
                        f"{ucx:.1f}" if ucx else "does not start",
@@ -90,11 +111,30 @@ def message_table(folder: Path) -> str:
 
 def churn_table(r: Results) -> str:
     def row(case: str, label: str) -> list[str]:
-        ours, off, plain = (r[f"{case}/{who}"] for who in ("ours", "off", "plain"))
-        return [label, f"{ours / 1000:,.1f}", f"{ours / off:.2f} x", f"{ours / plain:.2f} x"]
+        ours, plain = (r[f"{case}/{who}"] for who in ("ours", "plain"))
+        return [label, f"{ours / 1000:,.1f}", f"{ours / plain:.2f} x"]
 
-    return table(["Step", "Ours, µs", "Ours / no cache", "Ours / bare pins"],
+    return table(["Step", "Ours, µs", "Ours / no cache"],
                  (row(case, label) for case, label in CHURN.items()))
+
+
+def stream_table(r: Results) -> str:
+    def row(case: str, label: str) -> list[str]:
+        pinned = "" if case == "stream-malloc" else f"{r[f'{case}/pinned']:.2f} x"
+        return [label, f"{r[f'{case}/ours']:,.0f}", f"{r[f'{case}/ucx']:,.0f}", pinned,
+                f"{r[f'{case}/registered']:.2f} x"]
+
+    return table(["Registrations", "Ours", "UCX", "Pinned / in use", "Registered / asked for"],
+                 (row(case, label) for case, label in STREAMS.items()))
+
+
+def scaling_table(r: Results) -> str:
+    def row(case: str, label: str) -> list[str]:
+        few, many = r[f"{case}/few"] / 1000, r[f"{case}/many"] / 1000
+        return [label, f"{few:,.2f}", f"{many:,.2f}", f"{many / few:.2f} x"]
+
+    return table(["µs for a call", "Few", "Many", "Ratio"],
+                 (row(case, label) for case, label in SCALING.items()))
 
 
 def ways_table(r: Results) -> str:
@@ -126,6 +166,9 @@ def cost_rows(folder: Path, r: Results) -> Iterator[list[str]]:
     yield ratio("a hit behind the probe", r["hit-probed/ours"], "the bare ioctl", probe)
     yield ratio("a hit with the counter", r["hit-counter-1/ours"], "with no probe",
                 r["hit-counter-1/unprobed"])
+    if "hit-pagemap/ours" in r.medians:
+        yield ratio("a hit of 64 KiB under `pagemap`", r["hit-pagemap/ours"], "its io_uring pin",
+                    r["hit-pagemap/pin"])
     yield ratio("p99 of hits beside constant unmapping", r["p99/ours"], "quiet", r["p99/quiet"])
     yield ratio("the same behind the probe", r["p99-probed/ours"], "quiet", r["p99-probed/quiet"])
     for who, label in [("hit", "a hit"), ("put-elsewhere", "a put from another thread"),
@@ -136,6 +179,8 @@ def cost_rows(folder: Path, r: Results) -> Iterator[list[str]]:
                 r["crowd-2/put"])
     yield ratio("our share of a miss at 100,000 regions", miss, "at 100", r["miss-100/ours"])
     yield ratio("the same", miss, "an uncached 4 KiB io_uring pin", r["miss-pin/floor"])
+    yield ratio("deferring signals, twice for a get that is not kept", 2 * r["miss-signals/floor"],
+                "that pin", r["miss-pin/floor"])
     for who, label in [("ours", "map, touch, get, put and unmap, with admission off"),
                        ("floor", "the same under a bare userfaultfd monitor"),
                        ("ucx", "the same under UCX")]:
@@ -148,6 +193,11 @@ def cost_rows(folder: Path, r: Results) -> Iterator[list[str]]:
     probed, unprobed = (Results([folder / f"adapter-{n}.json"])["hit-1/ucx"] for n in (0, 1))
     yield ratio("UCX's hit under `vext run --ucx`", probed, "the bare ioctl", probe)
     yield ratio("the same with no probe", unprobed, "without us", r["hit-1/ucx"])
+    adapted = Results([folder / "adapter-on.json"])
+    yield ratio("UCX under `vext run --ucx`: map 64 KiB, use it once, unmap",
+                adapted["short-lives/ucx"], "without us", r["short-lives/ucx"])
+    yield ratio("the same, for 1,000 buffers from `malloc`", adapted["stream-malloc/ucx"],
+                "without us", r["stream-malloc/ucx"], "MRs")
     yield ["memory for a thread", f"{r['memory-thread/ours']:,.0f} bytes", "", ""]
     yield ["mappings added by 100,000 adjacent buffers", f"{r['mappings-added/ours']:,.0f}", "", ""]
     yield ["wake-ups in 250 ms of idling", f"{r['idle/ours']:.0f}", "", ""]
@@ -180,6 +230,8 @@ def main() -> None:
     guest = Results([guest_file]) if guest_file.exists() else None
     sections = {
         "machine": hardware(native.context),
+        "streams": stream_table(native),
+        "scaling": scaling_table(native),
         "messages": message_table(arguments.results),
         "churn": churn_table(native),
         "rates": rate_table(native, guest),

@@ -9,6 +9,7 @@
 #ifndef INFINIBAND_VERBS_EXT_H
 #define INFINIBAND_VERBS_EXT_H
 
+#include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -100,6 +101,23 @@ void ibv_free_ext_list(struct ibv_ext_info **list);
  * to this library or to an extension.
  */
 const char *ibv_ext_last_error(void);
+
+/*
+ * For an extension's header: the body of a plain function that calls a member of the table which
+ * ibv_get_ext_op(NULL, name) gives. If there is no such table or member, the function sets errno to
+ * EOPNOTSUPP and returns failure.
+ */
+#define IBV_EXT_FORWARD(table, name, member, arguments, failure)             \
+	static const struct table *known;                                    \
+	const struct table *ops = __atomic_load_n(&known, __ATOMIC_ACQUIRE); \
+	if (!ops) {                                                          \
+		ops = (const struct table *)ibv_get_ext_op(NULL, name);      \
+		__atomic_store_n(&known, ops, __ATOMIC_RELEASE);             \
+	}                                                                    \
+	if (ops && IBV_EXT_HAS_OP(ops, member))                              \
+		return ops->member arguments;                                \
+	errno = EOPNOTSUPP;                                                  \
+	return failure
 
 #ifdef __cplusplus
 }

@@ -20,6 +20,14 @@ extern "C" Report *vext_adapters_report()
 namespace vext::adapter {
 namespace {
 
+// In the order of enum Pass.
+constexpr std::array why_passed{
+	"with remote rights, whose keys end at ibv_dereg_mr; see --cache-remote",
+	"for windows, on demand or with other rights that are never cached",
+	"of a dma-buf, or with an iova that is not their address",
+	"from a cache of the program's own, or from a library that looks libibverbs up for itself",
+	"while their PD had no cache; VEXT_LOG=info says why"};
+
 constinit auto *first_adapters = vext_adapters_report;
 
 [[gnu::constructor]] void find_first_adapter()
@@ -121,6 +129,10 @@ void Report::print(Stack stack)
 		"%%)\n",
 		getpid(), total, figure(hits), figure(passed), figure(made), saved, permille / 10,
 		permille % 10);
+	for (size_t why = 0; why < passes_.size(); why++)
+		if (const uint64_t count = passes_[why])
+			dprintf(STDERR_FILENO, "vext: pid %d: passed through %" PRIu64 " %s\n",
+				getpid(), count, why_passed[why]);
 }
 
 } // namespace vext::adapter

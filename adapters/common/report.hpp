@@ -9,6 +9,16 @@
 
 namespace vext::adapter {
 
+// Why a registration was left to libibverbs.
+enum class Pass {
+	remote_rights,
+	other_rights,
+	not_by_address,
+	own_cache,
+	no_cache,
+	count
+};
+
 // Thread safe.
 class Report {
 public:
@@ -28,6 +38,8 @@ public:
 			line_->update(*figures_);
 	}
 
+	void count(Pass why) { passes_[static_cast<size_t>(why)]++; }
+
 	bool is_used(Stack stack) { return __atomic_load_n(&of(stack).state, __ATOMIC_RELAXED); }
 
 	void finish();
@@ -38,6 +50,7 @@ private:
 
 	Figures unpublished_{};
 	Figures *figures_ = &unpublished_;
+	std::array<std::atomic<uint64_t>, static_cast<size_t>(Pass::count)> passes_{};
 	KeptFd file_;
 	std::optional<StatsLine> line_;
 };

@@ -5,12 +5,8 @@ namespace vext::preload {
 namespace {
 
 // Never MW_BIND: only the kernel knows whether a window makes ibv_dereg_mr fail.
-bool may_keep(unsigned access)
-{
-	constexpr unsigned remote =
-		IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
-	return !(access & ~(local_access | (adapter::options().cache_remote ? remote : 0)));
-}
+constexpr unsigned remote_access =
+	IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 
 } // namespace
 
@@ -107,20 +103,25 @@ void Adapter::evict(Range range)
 	});
 }
 
-ibv_mr *Adapter::lend(ibv_pd *pd, void *addr, size_t length, unsigned access, const void *caller)
+ibv_mr *Adapter::lend(ibv_pd *pd, void *addr, size_t length, unsigned access, const void *caller,
+		      adapter::Pass &why_not)
 {
+	const auto pass = [&](adapter::Pass why) { return why_not = why, nullptr; };
 	auto range = Range::checked(addr, length);
-	if (!range || !may_keep(access))
-		return nullptr;
-	const auto domain = find(pd);
-	if (!domain || (caller && !callers_.is_linked(caller)))
+	if (access & ~(local_access | remote_access))
+		return pass(adapter::Pass::other_rights);
+	if (access & remote_access && !adapter::options().cache_remote)
+		return pass(adapter::Pass::remote_rights);
+	why_not = adapter::Pass::no_cache;
+	const auto domain = range ? find(pd) : nullptr;
+	if (!domain)
 		return nullptr;
 	// A cache of the program's own must get real pins, or its invalidate, revoke and flush
 	// would not do what they say.
 	const vext_mr_cache_ops *ops = shared_.cache_ops();
-	if (!ops || ops->is_registering())
-		return nullptr;
-	return domain->lend(*range, access);
+	if ((caller && !callers_.is_linked(caller)) || (ops && ops->is_registering()))
+		return pass(adapter::Pass::own_cache);
+	return ops ? domain->lend(*range, access) : nullptr;
 }
 
 bool Adapter::may_have_room()

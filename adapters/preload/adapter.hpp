@@ -32,11 +32,13 @@ public:
 	void evict(Range range);
 
 	// Null if the request has to go to libibverbs. caller is null if it is known to be linked.
-	ibv_mr *lend(ibv_pd *pd, void *addr, size_t length, unsigned access, const void *caller);
+	ibv_mr *lend(ibv_pd *pd, void *addr, size_t length, unsigned access, const void *caller,
+		     adapter::Pass &why_not);
 	// Whether releasing idle MRs could help a call that has failed.
 	bool may_have_room();
 
 	void count(adapter::Figure figure) const { shared_.count(figure); }
+	void count(adapter::Pass why) const { shared_.report->count(why); }
 	Protections &protections() { return shared_.protections; }
 	bool has_caches() const { return shared_.caches; }
 	// False in a child that shares our memory, as after vfork.

@@ -33,7 +33,7 @@ template <typename Create> auto *create_queue(Create &&create)
 
 // range is the CPU's view of the memory, or empty if that is not known.
 template <typename Register>
-ibv_mr *pass_through(ibv_pd *pd, Range range, unsigned access, Register &&real)
+ibv_mr *pass_through(ibv_pd *pd, Range range, unsigned access, adapter::Pass why, Register &&real)
 {
 	ibv_mr *mr = nullptr;
 	with_room([&] {
@@ -47,7 +47,8 @@ ibv_mr *pass_through(ibv_pd *pd, Range range, unsigned access, Register &&real)
 	if (mr)
 		Span(mr).forget();
 	if (mr && !Inside::now && vext::adapter::options().wants_counts())
-		ours([](Adapter &adapter) {
+		ours([&](Adapter &adapter) {
+			adapter.count(why);
 			adapter.count(adapter::asked);
 			adapter.count(adapter::passed);
 			adapter.count(adapter::made);
@@ -60,14 +61,15 @@ ibv_mr *reg(ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned acces
 	    const void *caller)
 {
 	ibv_mr *mr = nullptr;
+	auto why_not = adapter::Pass::not_by_address;
 	if (!Inside::now && iova == reinterpret_cast<uintptr_t>(addr))
 		ours_quickly([&](Adapter &adapter) {
-			mr = adapter.lend(pd, addr, length, access, caller);
+			mr = adapter.lend(pd, addr, length, access, caller, why_not);
 			if (mr)
 				adapter.count(adapter::asked);
 			return true;
 		});
-	return mr ? mr : pass_through(pd, Range::of(addr, length), access, [&] {
+	return mr ? mr : pass_through(pd, Range::of(addr, length), access, why_not, [&] {
 		return next().reg_mr(pd, addr, length, iova, access);
 	});
 }
@@ -77,7 +79,8 @@ template <typename Function, typename... Arguments>
 ibv_mr *reg_if_present(Function *real, ibv_pd *pd, Arguments... arguments)
 {
 	if (real)
-		return pass_through(pd, {}, 0, [&] { return real(pd, arguments...); });
+		return pass_through(pd, {}, 0, adapter::Pass::not_by_address,
+				    [&] { return real(pd, arguments...); });
 	errno = EOPNOTSUPP;
 	return nullptr;
 }

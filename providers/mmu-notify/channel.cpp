@@ -11,20 +11,25 @@ namespace {
 struct Refusal {
 	const char *name;
 	int error;
+	const char *sentence;
 };
 
 // In the order of enum vext_mmu_refusal.
-constexpr std::array<Refusal, 11> refusals{{{"nothing", 0},
-					    {"no-monitor", EOPNOTSUPP},
-					    {"unmapped", EFAULT},
-					    {"memory-kind", EMEDIUMTYPE},
-					    {"device-memory", ENODEV},
-					    {"foreign-userfaultfd", EBUSY},
-					    {"resources", ENOSPC},
-					    {"unstable", EAGAIN},
-					    {"fork-tracking", EDEADLK},
-					    {"noisy", ECANCELED},
-					    {"gpu-hmm", EXDEV}}};
+constexpr std::array<Refusal, 11> refusals{{
+	{"nothing", 0, ""},
+	{"no-monitor", EOPNOTSUPP, "cannot watch with no monitor; vext doctor says why none runs"},
+	{"unmapped", EFAULT, "cannot watch a range with a hole"},
+	{"memory-kind", EMEDIUMTYPE, "cannot watch shared memory or a file without the module"},
+	{"device-memory", ENODEV, "cannot watch a device's memory, or a PROT_NONE reservation"},
+	{"foreign-userfaultfd", EBUSY,
+	 "cannot watch another userfaultfd's mapping without the module"},
+	{"resources", ENOSPC, "cannot watch more, for vm.max_map_count or the module's caps"},
+	{"unstable", EAGAIN, "cannot watch memory while its mappings are changing"},
+	{"fork-tracking", EDEADLK, "cannot watch an MR that ibv_fork_init() has libibverbs track"},
+	{"noisy", ECANCELED, "will not watch a mapping that changes so often"},
+	{"gpu-hmm", EXDEV,
+	 "cannot watch beside a GPU with HMM; use the module or see VEXT_IGNORE_HMM"},
+}};
 
 constexpr uint64_t always_settled = 0;
 
@@ -73,6 +78,11 @@ const char *refusal_name(vext_mmu_refusal refusal)
 {
 	const size_t index = raw_value(refusal);
 	return index < refusals.size() ? refusals[index].name : nullptr;
+}
+
+const char *refusal_sentence(vext_mmu_refusal refusal)
+{
+	return refusals[refusal].sentence;
 }
 
 Result<std::unique_ptr<Channel>> Channel::create(uint32_t attr_flags)

@@ -84,5 +84,6 @@ private:
 };
 
 const char *refusal_name(vext_mmu_refusal refusal);
+const char *refusal_sentence(vext_mmu_refusal refusal);
 
 } // namespace vext::mmu

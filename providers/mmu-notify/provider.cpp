@@ -41,7 +41,7 @@ auto watching_call(vext_mmu_channel *handle, void *addr, size_t length, vext_mmu
 			return Error{EDEADLK};
 		return body(*channel, *range, why);
 	});
-	return noted("cannot watch the memory", result);
+	return noted(why ? refusal_sentence(why) : "cannot watch the memory", result);
 }
 
 vext_mmu_channel *create_channel(const vext_mmu_channel_attr *theirs)
@@ -68,12 +68,13 @@ int destroy_channel(vext_mmu_channel *handle)
 {
 	const NoCancel no_cancel;
 	const DeferSignals defer_signals;
-	return with_channel("cannot destroy the channel", handle, 0, [](Channel &channel) {
-		if (channel.has_registrations())
-			return EBUSY;
-		delete &channel;
-		return 0;
-	});
+	return with_channel("cannot destroy the channel, as it is NULL or has MRs from reg_mr",
+			    handle, 0, [](Channel &channel) {
+				    if (channel.has_registrations())
+					    return EBUSY;
+				    delete &channel;
+				    return 0;
+			    });
 }
 
 vext_mmu_watch *watch(vext_mmu_channel *handle, void *addr, size_t length, uint64_t cookie,

@@ -221,6 +221,116 @@ struct vext_mmu_notify_ops {
 			    struct iovec *mapping, bool *had_discard);
 };
 
+/* The same as plain functions. Since 1.2. */
+#define VEXT_MMU_NOTIFY_CALL(member, arguments, failure) \
+	IBV_EXT_FORWARD(vext_mmu_notify_ops, VEXT_MMU_NOTIFY_OPS, member, arguments, failure)
+
+static inline struct vext_mmu_channel *
+vext_mmu_notify_create_channel(const struct vext_mmu_channel_attr *attr)
+{
+	VEXT_MMU_NOTIFY_CALL(create_channel, (attr), NULL);
+}
+
+static inline int vext_mmu_notify_destroy_channel(struct vext_mmu_channel *channel)
+{
+	VEXT_MMU_NOTIFY_CALL(destroy_channel, (channel), EOPNOTSUPP);
+}
+
+static inline struct vext_mmu_watch *vext_mmu_notify_watch(struct vext_mmu_channel *channel,
+							   void *addr, size_t length,
+							   uint64_t cookie,
+							   enum vext_mmu_refusal *refusal)
+{
+	VEXT_MMU_NOTIFY_CALL(watch, (channel, addr, length, cookie, refusal), NULL);
+}
+
+static inline int vext_mmu_notify_unwatch(struct vext_mmu_channel *channel,
+					  struct vext_mmu_watch *watch)
+{
+	VEXT_MMU_NOTIFY_CALL(unwatch, (channel, watch), EOPNOTSUPP);
+}
+
+static inline struct vext_mmu_watch *
+vext_mmu_notify_watch_pinned(struct vext_mmu_channel *channel, void *addr, size_t length,
+			     uint64_t cookie, const struct vext_mmu_pinner *pinner, void **pin,
+			     enum vext_mmu_refusal *refusal)
+{
+	VEXT_MMU_NOTIFY_CALL(watch_pinned, (channel, addr, length, cookie, pinner, pin, refusal),
+			     NULL);
+}
+
+static inline struct ibv_mr *vext_mmu_notify_reg_mr(struct vext_mmu_channel *channel,
+						    struct ibv_pd *pd, void *addr, size_t length,
+						    unsigned access, uint64_t cookie,
+						    enum vext_mmu_refusal *refusal)
+{
+	VEXT_MMU_NOTIFY_CALL(reg_mr, (channel, pd, addr, length, access, cookie, refusal), NULL);
+}
+
+static inline int vext_mmu_notify_dereg_mr(struct vext_mmu_channel *channel, struct ibv_mr *mr)
+{
+	VEXT_MMU_NOTIFY_CALL(dereg_mr, (channel, mr), EOPNOTSUPP);
+}
+
+static inline int vext_mmu_notify_read_events(struct vext_mmu_channel *channel,
+					      struct vext_mmu_event *events, size_t event_size,
+					      size_t *count, uint64_t *generation)
+{
+	VEXT_MMU_NOTIFY_CALL(read_events, (channel, events, event_size, count, generation),
+			     EOPNOTSUPP);
+}
+
+static inline int vext_mmu_notify_check(struct vext_mmu_channel *channel)
+{
+	VEXT_MMU_NOTIFY_CALL(check, (channel), EOPNOTSUPP);
+}
+
+static inline int vext_mmu_notify_settle(struct vext_mmu_channel *channel)
+{
+	VEXT_MMU_NOTIFY_CALL(settle, (channel), EOPNOTSUPP);
+}
+
+static inline int vext_mmu_notify_probe_monitor(enum vext_monitor monitor)
+{
+	VEXT_MMU_NOTIFY_CALL(probe_monitor, (monitor), EOPNOTSUPP);
+}
+
+static inline const char *vext_mmu_notify_monitor_name(enum vext_monitor monitor)
+{
+	VEXT_MMU_NOTIFY_CALL(monitor_name, (monitor), NULL);
+}
+
+static inline const char *vext_mmu_notify_refusal_name(enum vext_mmu_refusal refusal)
+{
+	VEXT_MMU_NOTIFY_CALL(refusal_name, (refusal), NULL);
+}
+
+static inline int vext_mmu_notify_seal(struct vext_mmu_channel *channel,
+				       struct vext_mmu_watch *watch)
+{
+	VEXT_MMU_NOTIFY_CALL(seal, (channel, watch), EOPNOTSUPP);
+}
+
+static inline int vext_mmu_notify_settle_within(struct vext_mmu_channel *channel,
+						uint64_t nanoseconds)
+{
+	VEXT_MMU_NOTIFY_CALL(settle_within, (channel, nanoseconds), EOPNOTSUPP);
+}
+
+static inline int vext_mmu_notify_confirm(struct vext_mmu_channel *channel, const void *addr,
+					  size_t length, uint64_t nanoseconds, struct iovec *more)
+{
+	VEXT_MMU_NOTIFY_CALL(confirm, (channel, addr, length, nanoseconds, more), EOPNOTSUPP);
+}
+
+static inline int vext_mmu_notify_find_mapping(struct vext_mmu_channel *channel, const void *addr,
+					       struct iovec *mapping, bool *had_discard)
+{
+	VEXT_MMU_NOTIFY_CALL(find_mapping, (channel, addr, mapping, had_discard), EOPNOTSUPP);
+}
+
+#undef VEXT_MMU_NOTIFY_CALL
+
 #ifdef __cplusplus
 }
 #endif

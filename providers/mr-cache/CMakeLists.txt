@@ -2,7 +2,7 @@
 vext_publish_headers(infiniband vext_mr_cache.h vext_mr_cache.hpp vext_mr_cache_stat.h)
 
 vext_add_provider(vext-mr-cache
-  cache.cpp look_up.cpp miss.cpp pds_and_pools.cpp provider.cpp registrar.cpp worker.cpp
+  cache.cpp failures.cpp look_up.cpp miss.cpp pds_and_pools.cpp provider.cpp registrar.cpp worker.cpp
   policy/evictor.cpp policy/limits.cpp policy/pressure.cpp policy/releaser.cpp policy/widening.cpp
   source/device.cpp source/dmabuf.cpp source/host.cpp source/pagemap.cpp
   source/reports.cpp source/sources.cpp source/surroundings.cpp

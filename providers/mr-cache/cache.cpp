@@ -60,8 +60,7 @@ Cache::create(const Options &options, Pressure &pressure,
 	cache->membership_.emplace(pressure, parts.evictor, parts.registrar,
 				   options.flushes_on_fork());
 	parts.statistics.log_start(parts.reports.ops().monitor_name(parts.monitor()),
-				   parts.budget.limits().bytes.max,
-				   parts.budget.limits().regions.max);
+				   describe(parts.budget.limits()));
 	return cache;
 }
 
@@ -248,6 +247,7 @@ vext_mr_cache_stats Cache::query()
 	stats.dereg_failures = parts_.registrar.failures();
 	const Limits &limits = parts_.budget.limits();
 	stats.max_bytes = limits.bytes.max;
+	stats.memlock_limit = limits.bytes_from_memlock ? 2 * limits.bytes.max : 0;
 	stats.max_regions = limits.regions.max;
 	stats.max_device_idle_bytes = limits.device_idle_bytes;
 	stats.monitor = parts_.monitor();

@@ -3,7 +3,7 @@
 #include "look_up.hpp"
 
 #include "cache.hpp"
-#include "util/explain.hpp"
+#include "failures.hpp"
 #include "validity.hpp"
 
 namespace vext::cache {
@@ -86,15 +86,27 @@ namespace {
 					    Validity answer, Probes &probes)
 {
 	const NoCancel no_cancel;
-	return pointer_call([&]() -> Result<const vext_mr *> {
+	const bool is_range = bool(Range::checked(request.range().addr(), request.length));
+	const vext_mr *mr = pointer_call([&]() -> Result<const vext_mr *> {
 		if (refused)
 			cache.put_unseen(*refused);
-		if (!Range::checked(request.range().addr(), request.length))
+		if (!is_range)
 			return Error{EINVAL};
 		if (interrupted_a_lock())
 			return Error{EDEADLK};
 		return cache.get(request, answer, probes);
 	});
+	// A look-up's miss is an everyday answer, and not worth a line in the log.
+	if (!mr && (!is_range || request.flags & VEXT_MR_LOOKUP))
+		noted("cannot get a registration", errno,
+		      {{ENOENT,
+			"a get that only looks up has found nothing cached that is sure to be current"},
+		       {EINVAL,
+			"cannot get a registration of a range that is NULL, empty or wraps, or of an unknown PD"}});
+	else if (!mr)
+		explain_registration("cannot get a registration", errno, request,
+				     cache.parts().registrar.pinned_bytes());
+	return mr;
 }
 
 // The one look-up: find, hold, validate. held is what guess_and_hold() gave.
@@ -120,8 +132,7 @@ Request request_of(void *addr, size_t length, unsigned access, unsigned flags, u
 					    unsigned access, unsigned flags, Handle *held)
 {
 	Probes probes;
-	return noted("cannot get a registration",
-		     look_up(cache, request_of(addr, length, access, flags), held, probes));
+	return look_up(cache, request_of(addr, length, access, flags), held, probes);
 }
 
 // The commonest hit calls nothing. All else is a tail call, for which it need save no registers.
@@ -138,8 +149,9 @@ Request request_of(void *addr, size_t length, unsigned access, unsigned flags, u
 							 unsigned access, unsigned flags)
 {
 	if (!cache || !cache->is_ours || flags & ~known_get_flags) [[unlikely]] {
-		errno = noted("cannot get a registration",
-			      cache && !cache->is_ours ? ESTALE : EINVAL);
+		errno = noted(
+			"cannot get a registration from a NULL cache, or with an unknown flag",
+			cache && !cache->is_ours ? ESTALE : EINVAL);
 		return nullptr;
 	}
 	// As in get(), a plain request for a remote key has a copy of its own.
@@ -155,24 +167,27 @@ Request request_of(void *addr, size_t length, unsigned access, unsigned flags, u
 	for (size_t i = 0; i < failed; i++)
 		cache.put_unseen(*reinterpret_cast<const Handle *>(mrs[i]));
 	std::fill_n(mrs, count, nullptr);
-	// With VEXT_MR_LOOKUP this is an everyday answer, and not worth a line in the log.
-	if (error == ENOENT)
-		return noted("a slice is not cached", error);
-	std::array<char, 64> what{};
-	std::snprintf(what.data(), what.size(), "cannot get slice %zu of %zu", failed, count);
-	return explain({error}, what.data()).code;
+	// The get has left its sentence. A look-up's miss is not worth a line in the log.
+	if (error != ENOENT)
+		ibv_ext_set_error("cannot get slice %zu of %zu: %s", failed, count,
+				  ibv_ext_last_error());
+	return error;
 }
 
 // The get may have been made on another CPU, as when a completion thread puts.
 [[gnu::noinline]] int put_elsewhere(Cache *cache, const vext_mr *mr)
 {
 	if (!cache || !cache->is_ours)
-		return noted("cannot put a handle", cache ? 0 : EINVAL);
+		return noted("cannot put a handle into a NULL cache", cache ? 0 : EINVAL);
 	if (cache->parts().store.has_cached(mr) &&
 	    holds::try_drop_anywhere(*reinterpret_cast<const Handle *>(mr)))
 		return 0;
 	const NoCancel no_cancel;
-	return noted("cannot put a handle", int_call([&] { return cache->put(mr, false); }));
+	return noted(
+		"cannot deregister the handle that was put",
+		int_call([&] { return cache->put(mr, false); }),
+		{{EINVAL,
+		  "cannot put a handle that is not held: it has been put already, or is a copy or another cache's"}});
 }
 
 } // namespace
@@ -205,14 +220,16 @@ int put(vext_mr_cache *opened, const vext_mr *mr)
 	const bool bad = !opened || (count && (!slices || !mrs)) || flags & ~known_get_flags;
 	if (bad || !opened->is_ours) [[unlikely]] {
 		std::fill_n(mrs, mrs ? count : 0, nullptr);
-		return noted("cannot get the slices", bad ? EINVAL : ESTALE);
+		return noted("cannot get the slices with a NULL argument or an unknown flag",
+			     bad ? EINVAL : ESTALE);
 	}
 	auto &cache = static_cast<Cache &>(*opened);
 	Probes probes(count);
 	for (size_t i = 0; i < count; i++) {
 		const vext_mr_slice &slice = slices[i];
 		if (slice.reserved || slice.pd > Handle::max_pd) [[unlikely]]
-			return undo(cache, mrs, count, i, EINVAL);
+			return undo(cache, mrs, count, i,
+				    noted("its PD is unknown, or reserved is not 0", EINVAL));
 		const Request request =
 			request_of(slice.addr, slice.length, slice.access, flags, slice.pd);
 		if (!(mrs[i] = look_up(cache, request, guess_and_hold(cache, request), probes)))
@@ -230,7 +247,7 @@ int put_many(vext_mr_cache *opened, const vext_mr *const *mrs, size_t count)
 	for (size_t i = 0; i < count; i++)
 		if (const int error = put(opened, mrs[i]); error && !first_error) [[unlikely]]
 			first_error = error;
-	return noted("cannot put a handle", first_error);
+	return first_error;
 }
 
 } // namespace vext::cache

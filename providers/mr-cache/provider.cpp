@@ -2,10 +2,10 @@
 // The C face of vext-mr-cache: checks the arguments, and turns errors into errno.
 #include <infiniband/verbs_ext_driver.h>
 
+#include "failures.hpp"
 #include "look_up.hpp"
 #include "providers/mmu-notify/events.hpp"
 #include "registry.hpp"
-#include "util/explain.hpp"
 #include "util/per_process.hpp"
 #include "validity.hpp"
 
@@ -14,7 +14,8 @@ namespace {
 
 // Runs body on a cache that this process opened. An inherited one gives if_inherited.
 template <typename Body>
-int with_cache(const char *what, vext_mr_cache *opened, int if_inherited, Body &&body)
+int with_cache(const char *what, vext_mr_cache *opened, int if_inherited, Body &&body,
+	       std::initializer_list<Cause> causes = {})
 {
 	if (!opened || !opened->is_ours)
 		return noted(what, opened ? if_inherited : EINVAL);
@@ -22,17 +23,18 @@ int with_cache(const char *what, vext_mr_cache *opened, int if_inherited, Body &
 		return noted(what, EDEADLK);
 	const NoCancel no_cancel;
 	const DeferSignals defer_signals;
-	return noted(what, int_call([&] { return body(static_cast<Cache &>(*opened)); }));
+	return noted(what, int_call([&] { return body(static_cast<Cache &>(*opened)); }), causes);
 }
 
 // The same for a call that returns a pointer or sets errno.
 template <typename Body>
-auto pointer_with_cache(const char *what, vext_mr_cache *opened, Body &&body)
+auto pointer_with_cache(const char *what, vext_mr_cache *opened, Body &&body,
+			std::initializer_list<Cause> causes)
 {
 	std::invoke_result_t<Body, Cache &> result = nullptr;
-	if (const int error = with_cache(what, opened, ESTALE, [&](Cache &cache) {
-		    return (result = body(cache)).error().code;
-	    }))
+	if (const int error = with_cache(
+		    what, opened, ESTALE,
+		    [&](Cache &cache) { return (result = body(cache)).error().code; }, causes))
 		errno = error;
 	return *result;
 }
@@ -107,14 +109,20 @@ int close(vext_mr_cache *opened)
 	// Any other error would say that the cache has gone.
 	if (opened && opened->is_ours && interrupted_a_lock())
 		return noted("cannot close the cache from this signal handler", EBUSY);
-	return with_cache("cannot close the cache cleanly", opened, 0,
-			  [](Cache &cache) { return PerProcess<Registry>::get().close(cache); });
+	return with_cache(
+		"cannot close the cache cleanly", opened, 0,
+		[](Cache &cache) { return PerProcess<Registry>::get().close(cache); },
+		{{EBUSY, "cannot close the cache while handles are held, so put them first"}});
 }
 
 int revoke(vext_mr_cache *opened, const vext_mr *mr)
 {
-	return with_cache("cannot end the keys at once", opened, ESTALE,
-			  [&](Cache &cache) { return cache.put(mr, true); });
+	return with_cache(
+		"cannot end the keys at once", opened, ESTALE,
+		[&](Cache &cache) { return cache.put(mr, true); },
+		{{EINPROGRESS,
+		  "others hold the handle too, so its keys end at the last of their puts"},
+		 {EINVAL, "cannot end the keys of a handle that is not held"}});
 }
 
 bool is_current(vext_mr_cache *opened, const vext_mr *mr)
@@ -131,24 +139,36 @@ bool is_current(vext_mr_cache *opened, const vext_mr *mr)
 
 int invalidate(vext_mr_cache *opened, void *addr, size_t length)
 {
-	return with_cache("cannot invalidate", opened, ESTALE, [&](Cache &cache) {
-		auto range = Range::checked(addr, length);
-		return range ? cache.invalidate(*range) : range.error().code;
-	});
+	return with_cache(
+		"cannot invalidate", opened, ESTALE,
+		[&](Cache &cache) {
+			auto range = Range::checked(addr, length);
+			return range ? cache.invalidate(*range) : range.error().code;
+		},
+		{{EINVAL, "cannot invalidate a range that is NULL, empty or wraps"},
+		 {ETIMEDOUT,
+		  "cannot invalidate just now, as the thread that deregisters is held up; try again outside the allocator"}});
 }
 
 int evict(vext_mr_cache *opened, void *addr, size_t length)
 {
-	return with_cache("cannot evict", opened, ESTALE, [&](Cache &cache) {
-		auto range = Range::checked(addr, length);
-		return range ? cache.evict(*range) : range.error().code;
-	});
+	return with_cache(
+		"cannot evict", opened, ESTALE,
+		[&](Cache &cache) {
+			auto range = Range::checked(addr, length);
+			return range ? cache.evict(*range) : range.error().code;
+		},
+		{{EINVAL, "cannot evict a range that is NULL, empty or wraps"},
+		 {ETIMEDOUT,
+		  "cannot evict just now, as the thread that deregisters is held up; try again outside the allocator"}});
 }
 
 int flush(vext_mr_cache *opened)
 {
-	return with_cache("cannot flush", opened, ESTALE,
-			  [](Cache &cache) { return cache.flush(); });
+	return with_cache(
+		"cannot flush, as an MR has failed to deregister, perhaps for a window that is bound to it",
+		opened, ESTALE, [](Cache &cache) { return cache.flush(); },
+		{{EINVAL, "cannot flush"}});
 }
 
 int query(vext_mr_cache *opened, vext_mr_cache_stats *stats, size_t size)
@@ -166,64 +186,100 @@ int query(vext_mr_cache *opened, vext_mr_cache_stats *stats, size_t size)
 
 int add_pd(vext_mr_cache *opened, ibv_pd *pd, uint32_t *index)
 {
-	return with_cache("cannot add the PD", opened, ESTALE, [&](Cache &cache) {
-		auto added = pd && index ? cache.add_pd(pd) : Error{EINVAL};
-		if (added)
-			*index = *added;
-		return added.error().code;
-	});
+	return with_cache(
+		"cannot add the PD", opened, ESTALE,
+		[&](Cache &cache) {
+			auto added = pd && index ? cache.add_pd(pd) : Error{EINVAL};
+			if (added)
+				*index = *added;
+			return added.error().code;
+		},
+		{{ENOSPC,
+		  "cannot add the PD, as the cache has VEXT_MR_CACHE_MAX_PDS or the device no more MRs"},
+		 {ENOMEM,
+		  "cannot add the PD, as each PD pins the pools once more, and RLIMIT_MEMLOCK (ulimit -l) or the device has no room for that"}});
 }
 
 int remove_pd(vext_mr_cache *opened, uint32_t index)
 {
-	return with_cache("cannot remove the PD cleanly", opened, 0,
-			  [&](Cache &cache) { return cache.remove_pd(index); });
+	return with_cache(
+		"cannot remove the PD cleanly", opened, 0,
+		[&](Cache &cache) { return cache.remove_pd(index); },
+		{{EBUSY, "cannot remove the PD while its handles are held, so put them first"},
+		 {EINVAL,
+		  "cannot remove the PD, as that index is not from add_pd or has been removed"}});
 }
 
 // The caller gets the pool's id for a pointer, so that a dead one cannot name a newer pool.
 vext_mr_pool *add_pool(vext_mr_cache *opened, void *addr, size_t length, unsigned access,
 		       unsigned flags)
 {
-	return pointer_with_cache(
-		"cannot add the pool", opened, [&](Cache &cache) -> Result<vext_mr_pool *> {
-			auto range = Range::checked(addr, length);
-			if (!range || flags || access & ~cacheable_access)
-				return Error{EINVAL};
-			auto id = cache.add_pool(*range, access);
-			if (!id)
-				return id.error();
-			return reinterpret_cast<vext_mr_pool *>(static_cast<uintptr_t>(*id));
-		});
+	auto range = Range::checked(addr, length);
+	int failure = 0; // of registering it
+	const auto body = [&](Cache &cache) -> Result<vext_mr_pool *> {
+		if (!range || flags || access & ~cacheable_access)
+			return Error{EINVAL};
+		auto id = cache.add_pool(*range, access);
+		if ((failure = id.error().code))
+			return id.error();
+		return reinterpret_cast<vext_mr_pool *>(static_cast<uintptr_t>(*id));
+	};
+	vext_mr_pool *pool = pointer_with_cache(
+		"cannot add the pool", opened, body,
+		{{EINVAL,
+		  "cannot add a pool that is NULL or empty, or has flags or rights that are never cached"},
+		 {EEXIST, "cannot add a pool that overlaps another"}});
+	if (failure && failure != EEXIST)
+		explain_registration(
+			"cannot add, for each PD, a pool", failure,
+			{range->start, length, access, 0},
+			static_cast<Cache &>(*opened).parts().registrar.pinned_bytes());
+	return pool;
 }
 
 int remove_pool(vext_mr_cache *opened, vext_mr_pool *pool)
 {
-	return with_cache("cannot remove the pool cleanly", opened, 0, [&](Cache &cache) {
-		return cache.remove_pool(reinterpret_cast<uintptr_t>(pool));
-	});
+	return with_cache(
+		"cannot remove the pool cleanly", opened, 0,
+		[&](Cache &cache) { return cache.remove_pool(reinterpret_cast<uintptr_t>(pool)); },
+		{{EBUSY, "cannot remove the pool while its handles are held, so put them first"},
+		 {EINVAL, "cannot remove a pool that has been removed, or is another cache's"}});
 }
 
 int get_pieces(vext_mr_cache *opened, vext_mr_pool *pool, uint32_t pd, const vext_mr **mrs,
 	       size_t *count)
 {
-	return with_cache("cannot get the pool's pieces", opened, ESTALE, [&](Cache &cache) {
-		if (!count || (*count && !mrs))
-			return EINVAL;
-		return cache.get_pieces(reinterpret_cast<uintptr_t>(pool), pd, {mrs, *count},
-					*count);
-	});
+	return with_cache(
+		"cannot get the pool's pieces", opened, ESTALE,
+		[&](Cache &cache) {
+			if (!count || (*count && !mrs))
+				return EINVAL;
+			return cache.get_pieces(reinterpret_cast<uintptr_t>(pool), pd,
+						{mrs, *count}, *count);
+		},
+		{{ERANGE,
+		  "the pool has more pieces than there is room for, and count says how many"},
+		 {EINVAL, "cannot get the pieces of an unknown pool or PD"}});
 }
 
 int add_source(vext_mr_cache *opened, const vext_mr_source *source)
 {
-	return with_cache("cannot add the source", opened, ESTALE,
-			  [&](Cache &cache) { return cache.add_source(source); });
+	return with_cache(
+		"cannot add the source", opened, ESTALE,
+		[&](Cache &cache) { return cache.add_source(source); },
+		{{EEXIST, "cannot add the source, as the cache has one of that name"},
+		 {ENOSPC, "cannot add the source, as the cache has VEXT_MR_CACHE_MAX_SOURCES"},
+		 {EINVAL, "cannot add a source without its size, a name and identify"}});
 }
 
 int remove_source(vext_mr_cache *opened, const char *name)
 {
-	return with_cache("cannot remove the source cleanly", opened, 0,
-			  [&](Cache &cache) { return cache.remove_source(name); });
+	return with_cache(
+		"cannot remove the source cleanly", opened, 0,
+		[&](Cache &cache) { return cache.remove_source(name); },
+		{{EBUSY,
+		  "cannot remove the source while handles of its memory are held, so put them first"},
+		 {ENOENT, "cannot remove the source, as the cache has none of that name"}});
 }
 
 const vext_mr *get_dmabuf(vext_mr_cache *opened, uint32_t pd, int fd, uint64_t offset,
@@ -238,7 +294,11 @@ const vext_mr *get_dmabuf(vext_mr_cache *opened, uint32_t pd, int fd, uint64_t o
 		return cache.get_dmabuf({static_cast<uintptr_t>(iova), length, access, flags, pd},
 					{fd, offset});
 	};
-	return pointer_with_cache("cannot get a registration of the dma-buf", opened, body);
+	return pointer_with_cache(
+		"cannot get a registration of the dma-buf", opened, body,
+		{{EOPNOTSUPP,
+		  "cannot get a registration of the dma-buf, as the device, libibverbs or the registrar takes none"},
+		 {ENOENT, "a get that only looks up has found nothing cached for the dma-buf"}});
 }
 
 const char *monitor_name(vext_monitor monitor)

@@ -240,6 +240,9 @@ struct vext_mr_cache_stats {
 	uint64_t device_idle_bytes; /* the part of that which nobody holds */
 	uint64_t max_device_idle_bytes;
 	uint64_t merges; /* entries that a wider one has taken the place of */
+	/* Evicted for a limit before any hit. If this keeps rising, the cache is too small. */
+	uint64_t wasted_evictions;
+	uint64_t memlock_limit; /* RLIMIT_MEMLOCK if max_bytes comes from that, or else 0 */
 };
 
 struct vext_mr_cache_ops {
@@ -371,6 +374,147 @@ struct vext_mr_cache_ops {
 	int (*get_pieces)(struct vext_mr_cache *cache, struct vext_mr_pool *pool, uint32_t pd,
 			  const struct vext_mr **mrs, size_t *count);
 };
+
+/* The same as plain functions. Since 1.2. */
+#define VEXT_MR_CACHE_CALL(member, arguments, failure) \
+	IBV_EXT_FORWARD(vext_mr_cache_ops, VEXT_MR_CACHE_OPS, member, arguments, failure)
+
+static inline struct vext_mr_cache *vext_mr_cache_open(struct ibv_pd *pd,
+						       const struct vext_mr_cache_attr *attr)
+{
+	VEXT_MR_CACHE_CALL(open, (pd, attr), NULL);
+}
+
+static inline int vext_mr_cache_close(struct vext_mr_cache *cache)
+{
+	VEXT_MR_CACHE_CALL(close, (cache), EOPNOTSUPP);
+}
+
+static inline const struct vext_mr *vext_mr_cache_get(struct vext_mr_cache *cache, void *addr,
+						      size_t length, unsigned access,
+						      unsigned flags)
+{
+	VEXT_MR_CACHE_CALL(get, (cache, addr, length, access, flags), NULL);
+}
+
+static inline int vext_mr_cache_put(struct vext_mr_cache *cache, const struct vext_mr *mr)
+{
+	VEXT_MR_CACHE_CALL(put, (cache, mr), EOPNOTSUPP);
+}
+
+static inline int vext_mr_cache_revoke(struct vext_mr_cache *cache, const struct vext_mr *mr)
+{
+	VEXT_MR_CACHE_CALL(revoke, (cache, mr), EOPNOTSUPP);
+}
+
+static inline bool vext_mr_cache_is_current(struct vext_mr_cache *cache, const struct vext_mr *mr)
+{
+	VEXT_MR_CACHE_CALL(is_current, (cache, mr), false);
+}
+
+static inline int vext_mr_cache_invalidate(struct vext_mr_cache *cache, void *addr, size_t length)
+{
+	VEXT_MR_CACHE_CALL(invalidate, (cache, addr, length), EOPNOTSUPP);
+}
+
+static inline int vext_mr_cache_flush(struct vext_mr_cache *cache)
+{
+	VEXT_MR_CACHE_CALL(flush, (cache), EOPNOTSUPP);
+}
+
+static inline int vext_mr_cache_query(struct vext_mr_cache *cache,
+				      struct vext_mr_cache_stats *stats, size_t size)
+{
+	VEXT_MR_CACHE_CALL(query, (cache, stats, size), EOPNOTSUPP);
+}
+
+static inline const char *vext_mr_cache_monitor_name(enum vext_monitor monitor)
+{
+	VEXT_MR_CACHE_CALL(monitor_name, (monitor), NULL);
+}
+
+static inline const char *vext_mr_cache_bypass_name(enum vext_mr_bypass_reason reason)
+{
+	VEXT_MR_CACHE_CALL(bypass_name, (reason), NULL);
+}
+
+static inline const char *vext_mr_cache_invalidation_name(enum vext_mr_invalidation_reason reason)
+{
+	VEXT_MR_CACHE_CALL(invalidation_name, (reason), NULL);
+}
+
+static inline bool vext_mr_cache_is_registering(void)
+{
+	VEXT_MR_CACHE_CALL(is_registering, (), false);
+}
+
+static inline int vext_mr_cache_evict(struct vext_mr_cache *cache, void *addr, size_t length)
+{
+	VEXT_MR_CACHE_CALL(evict, (cache, addr, length), EOPNOTSUPP);
+}
+
+static inline int vext_mr_cache_add_pd(struct vext_mr_cache *cache, struct ibv_pd *pd,
+				       uint32_t *index)
+{
+	VEXT_MR_CACHE_CALL(add_pd, (cache, pd, index), EOPNOTSUPP);
+}
+
+static inline int vext_mr_cache_remove_pd(struct vext_mr_cache *cache, uint32_t index)
+{
+	VEXT_MR_CACHE_CALL(remove_pd, (cache, index), EOPNOTSUPP);
+}
+
+static inline int vext_mr_cache_get_many(struct vext_mr_cache *cache,
+					 const struct vext_mr_slice *slices, size_t count,
+					 unsigned flags, const struct vext_mr **mrs)
+{
+	VEXT_MR_CACHE_CALL(get_many, (cache, slices, count, flags, mrs), EOPNOTSUPP);
+}
+
+static inline int vext_mr_cache_put_many(struct vext_mr_cache *cache,
+					 const struct vext_mr *const *mrs, size_t count)
+{
+	VEXT_MR_CACHE_CALL(put_many, (cache, mrs, count), EOPNOTSUPP);
+}
+
+static inline struct vext_mr_pool *vext_mr_cache_add_pool(struct vext_mr_cache *cache, void *addr,
+							  size_t length, unsigned access,
+							  unsigned flags)
+{
+	VEXT_MR_CACHE_CALL(add_pool, (cache, addr, length, access, flags), NULL);
+}
+
+static inline int vext_mr_cache_remove_pool(struct vext_mr_cache *cache, struct vext_mr_pool *pool)
+{
+	VEXT_MR_CACHE_CALL(remove_pool, (cache, pool), EOPNOTSUPP);
+}
+
+static inline int vext_mr_cache_add_source(struct vext_mr_cache *cache,
+					   const struct vext_mr_source *source)
+{
+	VEXT_MR_CACHE_CALL(add_source, (cache, source), EOPNOTSUPP);
+}
+
+static inline int vext_mr_cache_remove_source(struct vext_mr_cache *cache, const char *name)
+{
+	VEXT_MR_CACHE_CALL(remove_source, (cache, name), EOPNOTSUPP);
+}
+
+static inline const struct vext_mr *vext_mr_cache_get_dmabuf(struct vext_mr_cache *cache,
+							     uint32_t pd, int fd, uint64_t offset,
+							     size_t length, uint64_t iova,
+							     unsigned access, unsigned flags)
+{
+	VEXT_MR_CACHE_CALL(get_dmabuf, (cache, pd, fd, offset, length, iova, access, flags), NULL);
+}
+
+static inline int vext_mr_cache_get_pieces(struct vext_mr_cache *cache, struct vext_mr_pool *pool,
+					   uint32_t pd, const struct vext_mr **mrs, size_t *count)
+{
+	VEXT_MR_CACHE_CALL(get_pieces, (cache, pool, pd, mrs, count), EOPNOTSUPP);
+}
+
+#undef VEXT_MR_CACHE_CALL
 
 #ifdef __cplusplus
 }

@@ -3,7 +3,8 @@
 // vext_mr_cache_cxx(7).
 //
 // They may be destroyed in any order and on any thread: the cache is closed when the last of them
-// has gone. A failure throws std::system_error, but no destructor or assignment throws.
+// has gone. A failure throws std::system_error, but no destructor or assignment throws. With
+// -fno-exceptions it aborts instead, so use the calls that take a std::error_code.
 // Threads may share a Cache. A Handle, Batch or Pool is for one thread at a time.
 #ifndef INFINIBAND_VEXT_MR_CACHE_HPP
 #define INFINIBAND_VEXT_MR_CACHE_HPP
@@ -15,11 +16,15 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <iterator>
 #include <list>
 #include <memory>
 #include <mutex>
 #include <stdexcept>
 #include <system_error>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -43,8 +48,35 @@ private:
 
 [[noreturn]] inline void raise_error(int error, const char *sentence)
 {
+#ifdef __cpp_exceptions
 	throw Failure(error, sentence);
+#else
+	std::fprintf(stderr, "%s: %s (errno %d)\n", VEXT_MR_CACHE_OPS, sentence, error);
+	std::abort();
+#endif
 }
+
+// Reports a result into the caller's code, or without one raises any error. True for no error.
+inline bool report(std::error_code *code, int error, const char *sentence = nullptr)
+{
+	if (code)
+		code->assign(error, std::generic_category());
+	else if (error)
+		raise_error(error, sentence ? sentence : ibv_ext_last_error());
+	return !error;
+}
+
+// What has std::data() and std::size(), such as a vector, a span or a string. An array is left out,
+// as it goes with a length.
+template <typename Range>
+using ElementOf =
+	std::enable_if_t<!std::is_array_v<Range>,
+			 std::remove_pointer_t<decltype(std::size(std::declval<const Range &>()),
+							std::data(std::declval<const Range &>()))>>;
+template <typename Range>
+using IfBytes = std::enable_if_t<std::is_trivially_copyable_v<ElementOf<Range>>>;
+template <typename Range>
+using IfSlices = std::enable_if_t<std::is_same_v<const ElementOf<Range>, const vext_mr_slice>>;
 
 // Whether a call that removes something has failed, and changed nothing.
 constexpr bool is_refusal(int error)
@@ -114,14 +146,7 @@ public:
 		return error;
 	}
 
-	// A library without batches leaves a sentence only when open fails.
-	void check(int error) const
-	{
-		if (error && IBV_EXT_HAS_OP(ops, get_many))
-			raise_error(error, ibv_ext_last_error());
-		if (error)
-			throw std::system_error(error, std::generic_category(), VEXT_MR_CACHE_OPS);
-	}
+	static void check(int error) { report(nullptr, error); }
 
 	// For a pool whose owner has gone. The cache keeps it while its handles are held, though
 	// the promise has ended and its memory may be freed, so until then gets must avoid it.
@@ -193,9 +218,15 @@ private:
 } // namespace detail
 
 // One request. pd is an index from Cache::add_pd.
-constexpr vext_mr_slice slice(void *addr, size_t length, unsigned access = 0, uint32_t pd = 0)
+constexpr vext_mr_slice slice(const void *addr, size_t length, unsigned access = 0, uint32_t pd = 0)
 {
-	return {addr, length, pd, access, 0};
+	return {const_cast<void *>(addr), length, pd, access, 0};
+}
+
+template <typename Range, typename = detail::IfBytes<Range>>
+constexpr vext_mr_slice slice(const Range &range, unsigned access = 0, uint32_t pd = 0)
+{
+	return slice(std::data(range), std::size(range) * sizeof(*std::data(range)), access, pd);
 }
 
 // Holds one registration, or is empty. A remote key ends with the last Handle or Batch that holds
@@ -331,6 +362,7 @@ public:
 
 private:
 	friend class Cache;
+	friend class Pool;
 
 	int put_all(const detail::Ending &opened) noexcept
 	{
@@ -365,6 +397,25 @@ public:
 	}
 	size_t length() const noexcept { return share_ ? record_.front().length : 0; }
 
+	// A handle for each piece on a PD, in address order. It throws EINVAL if the pool is empty.
+	[[nodiscard]] Batch pieces(uint32_t pd = 0) const
+	{
+		if (!share_ || !IBV_EXT_HAS_OP(share_->ops, get_pieces))
+			detail::raise_error(share_ ? EOPNOTSUPP : EINVAL,
+					    "the pool is empty, or the library too old");
+		Batch batch;
+		int error = ERANGE;
+		for (size_t count = 1; error == ERANGE;) {
+			batch.mrs_.resize(count);
+			error = share_->ops->get_pieces(share_->cache, record_.front().pool, pd,
+							batch.mrs_.data(), &count);
+			batch.mrs_.resize(error ? 0 : count);
+		}
+		share_->check(error);
+		batch.share_ = share_;
+		return batch;
+	}
+
 	// Ends the promise at once. If handles are held, the last of their puts deregisters it.
 	void reset() noexcept
 	{
@@ -394,6 +445,7 @@ private:
 };
 
 // Calls throw EINVAL if it is empty, and EOPNOTSUPP if the installed library is too old for them.
+// Those that take a std::error_code set it instead, and then give something empty.
 class Cache {
 public:
 	Cache() noexcept = default;
@@ -401,24 +453,18 @@ public:
 	// attr's size is filled in. The PDs and the registrar's argument must outlive the Cache and
 	// all that came from it.
 	explicit Cache(ibv_pd *pd, const vext_mr_cache_attr &attr = {})
-		: Cache(find_table(pd && !attr.registrar ? pd->context : nullptr), pd, attr)
 	{
+		open(nullptr, pd, attr, nullptr);
+	}
+	Cache(ibv_pd *pd, const vext_mr_cache_attr &attr, std::error_code &code)
+	{
+		open(nullptr, pd, attr, &code);
 	}
 
 	// With a table that the caller has looked up.
-	Cache(const vext_mr_cache_ops &ops, ibv_pd *pd, vext_mr_cache_attr attr = {})
+	Cache(const vext_mr_cache_ops &ops, ibv_pd *pd, const vext_mr_cache_attr &attr = {})
 	{
-		require(IBV_EXT_HAS_OP(&ops, query));
-		const auto opened = std::make_shared<detail::Opened>(ops);
-		struct alignas(64) Line {
-			detail::Share share;
-		};
-		for (detail::Share &share : shares_)
-			share = detail::Share(std::make_shared<Line>(Line{opened}), opened.get());
-		attr.size = sizeof(attr);
-		opened->cache = ops.open(pd, &attr);
-		if (!opened->cache)
-			raise_last_error();
+		open(&ops, pd, attr, nullptr);
 	}
 
 	Cache(Cache &&other) noexcept = default;
@@ -434,25 +480,24 @@ public:
 	// hit.
 	[[nodiscard]] Handle get(const vext_mr_slice &wanted, unsigned flags = 0) const
 	{
-		detail::Opened &to = opened();
-		flags |= to.avoid_abandoned_pools(&wanted, 1);
-		const vext_mr *mr = nullptr;
-		int error = 0;
-		if (wanted.pd || wanted.reserved) {
-			require(IBV_EXT_HAS_OP(to.ops, get_many));
-			error = to.ops->get_many(to.cache, &wanted, 1, flags, &mr);
-		} else {
-			mr = to.ops->get(to.cache, wanted.addr, wanted.length, wanted.access,
-					 flags);
-			error = mr ? 0 : errno;
-		}
-		return found(error, flags) ? Handle(my_share(), mr) : Handle();
+		return get_one(wanted, flags, nullptr);
+	}
+	[[nodiscard]] Handle get(const vext_mr_slice &wanted, unsigned flags,
+				 std::error_code &code) const
+	{
+		return get_one(wanted, flags, &code);
 	}
 
-	[[nodiscard]] Handle get(void *addr, size_t length, unsigned access = 0,
+	[[nodiscard]] Handle get(const void *addr, size_t length, unsigned access = 0,
 				 unsigned flags = 0) const
 	{
 		return get(slice(addr, length, access), flags);
+	}
+
+	template <typename Range, typename = detail::IfBytes<Range>>
+	[[nodiscard]] Handle get(const Range &range, unsigned access = 0, unsigned flags = 0) const
+	{
+		return get(slice(range, access), flags);
 	}
 
 	// Puts what the batch holds and fills it again, allocating only if it has to grow. It is
@@ -461,16 +506,13 @@ public:
 		      unsigned flags = 0) const
 	{
 		batch.put();
-		detail::Opened &to = opened();
-		require(IBV_EXT_HAS_OP(to.ops, get_many) && IBV_EXT_HAS_OP(to.ops, put_many));
-		flags |= to.avoid_abandoned_pools(slices, count);
-		batch.mrs_.resize(count);
-		const int error =
-			to.ops->get_many(to.cache, slices, count, flags, batch.mrs_.data());
-		if (error)
-			batch.mrs_.clear();
-		if (found(error, flags) && count)
-			batch.share_ = my_share();
+		fill(batch, slices, count, flags, nullptr);
+	}
+	void get_many(Batch &batch, const vext_mr_slice *slices, size_t count, unsigned flags,
+		      std::error_code &code) const
+	{
+		batch.reset();
+		fill(batch, slices, count, flags, &code);
 	}
 
 	[[nodiscard]] Batch get_many(const vext_mr_slice *slices, size_t count,
@@ -479,6 +521,18 @@ public:
 		Batch batch;
 		get_many(batch, slices, count, flags);
 		return batch;
+	}
+
+	template <typename Range, typename = detail::IfSlices<Range>>
+	void get_many(Batch &batch, const Range &slices, unsigned flags = 0) const
+	{
+		get_many(batch, std::data(slices), std::size(slices), flags);
+	}
+
+	template <typename Range, typename = detail::IfSlices<Range>>
+	[[nodiscard]] Batch get_many(const Range &slices, unsigned flags = 0) const
+	{
+		return get_many(std::data(slices), std::size(slices), flags);
 	}
 
 	// For bytes of a dma-buf, which work requests address from iova on. fd is borrowed. With
@@ -491,19 +545,12 @@ public:
 		require(IBV_EXT_HAS_OP(to.ops, get_dmabuf));
 		const vext_mr *mr =
 			to.ops->get_dmabuf(to.cache, pd, fd, offset, length, iova, access, flags);
-		return found(mr ? 0 : errno, flags) ? Handle(my_share(), mr) : Handle();
+		return found(mr ? 0 : errno, flags, nullptr) ? Handle(my_share(), mr) : Handle();
 	}
 
 	// Returns the index for slices. The PD given to the constructor is 0.
-	uint32_t add_pd(ibv_pd *pd)
-	{
-		detail::Opened &to = opened();
-		require(IBV_EXT_HAS_OP(to.ops, add_pd));
-		to.remove_abandoned_pools();
-		uint32_t index = 0;
-		to.check(to.ops->add_pd(to.cache, pd, &index));
-		return index;
-	}
+	uint32_t add_pd(ibv_pd *pd) { return add(pd, nullptr); }
+	uint32_t add_pd(ibv_pd *pd, std::error_code &code) { return add(pd, &code); }
 
 	void remove_pd(uint32_t index)
 	{
@@ -512,18 +559,20 @@ public:
 		to.check(to.ops->remove_pd(to.cache, index));
 	}
 
-	[[nodiscard]] Pool add_pool(void *addr, size_t length, unsigned access)
+	[[nodiscard]] Pool add_pool(const void *addr, size_t length, unsigned access)
 	{
-		detail::Opened &to = opened();
-		require(IBV_EXT_HAS_OP(to.ops, add_pool) && IBV_EXT_HAS_OP(to.ops, remove_pool));
-		to.remove_abandoned_pools();
-		Pool pool;
-		pool.record_.push_back({nullptr, reinterpret_cast<uintptr_t>(addr), length});
-		pool.record_.front().pool = to.ops->add_pool(to.cache, addr, length, access, 0);
-		if (!pool.record_.front().pool)
-			raise_last_error();
-		pool.share_ = my_share();
-		return pool;
+		return add(slice(addr, length, access), nullptr);
+	}
+	[[nodiscard]] Pool add_pool(const void *addr, size_t length, unsigned access,
+				    std::error_code &code)
+	{
+		return add(slice(addr, length, access), &code);
+	}
+
+	template <typename Range, typename = detail::IfBytes<Range>>
+	[[nodiscard]] Pool add_pool(const Range &range, unsigned access)
+	{
+		return add(slice(range, access), nullptr);
 	}
 
 	// Until remove_source, its argument must outlive the Cache and all that came from it.
@@ -557,17 +606,17 @@ public:
 		to.check(to.ops->remove_source(to.cache, name));
 	}
 
-	void invalidate(void *addr, size_t length)
+	void invalidate(const void *addr, size_t length)
 	{
 		const detail::Opened &to = opened();
-		to.check(to.ops->invalidate(to.cache, addr, length));
+		to.check(to.ops->invalidate(to.cache, const_cast<void *>(addr), length));
 	}
 
-	void evict(void *addr, size_t length)
+	void evict(const void *addr, size_t length)
 	{
 		const detail::Opened &to = opened();
 		require(IBV_EXT_HAS_OP(to.ops, evict));
-		to.check(to.ops->evict(to.cache, addr, length));
+		to.check(to.ops->evict(to.cache, const_cast<void *>(addr), length));
 	}
 
 	void flush()
@@ -609,34 +658,114 @@ private:
 		detail::raise_error(error, ibv_ext_last_error());
 	}
 
-	static const vext_mr_cache_ops &find_table(ibv_context *context)
+	static bool require(bool has_op, std::error_code *code = nullptr)
 	{
-		const void *table = ibv_get_ext_op(context, VEXT_MR_CACHE_OPS);
-		if (!table)
-			raise_last_error();
-		return *static_cast<const vext_mr_cache_ops *>(table);
+		return detail::report(code, has_op ? 0 : EOPNOTSUPP,
+				      "the installed " VEXT_MR_CACHE_OPS
+				      " is too old for this call");
 	}
 
-	static void require(bool has_op)
+	// Null after an error.
+	detail::Opened *opened(std::error_code *code) const
 	{
-		if (!has_op)
-			detail::raise_error(EOPNOTSUPP, "the installed " VEXT_MR_CACHE_OPS
-							" is too old for this call");
+		detail::report(code, *this ? 0 : EINVAL, "the cache is not open");
+		return shares_[0].get();
 	}
 
-	detail::Opened &opened() const
-	{
-		if (!*this)
-			detail::raise_error(EINVAL, "the cache is not open");
-		return *shares_[0];
-	}
+	detail::Opened &opened() const { return *opened(nullptr); }
 
-	// False for a look-up that found nothing. It throws any other error.
-	bool found(int error, unsigned flags) const
+	// False for a look-up that found nothing, which is no error.
+	static bool found(int error, unsigned flags, std::error_code *code)
 	{
-		if (error != ENOENT || !(flags & VEXT_MR_LOOKUP))
-			opened().check(error);
+		detail::report(code, error == ENOENT && flags & VEXT_MR_LOOKUP ? 0 : error);
 		return !error;
+	}
+
+	void open(const vext_mr_cache_ops *ops, ibv_pd *pd, vext_mr_cache_attr attr,
+		  std::error_code *code)
+	{
+		if (!ops)
+			ops = static_cast<const vext_mr_cache_ops *>(ibv_get_ext_op(
+				pd && !attr.registrar ? pd->context : nullptr, VEXT_MR_CACHE_OPS));
+		if (!detail::report(code, ops ? 0 : errno) || !ops ||
+		    !require(IBV_EXT_HAS_OP(ops, query), code))
+			return;
+		const auto opened = std::make_shared<detail::Opened>(*ops);
+		attr.size = sizeof(attr);
+		opened->cache = ops->open(pd, &attr);
+		if (!detail::report(code, opened->cache ? 0 : errno))
+			return;
+		struct alignas(64) Line {
+			detail::Share share;
+		};
+		for (detail::Share &share : shares_)
+			share = detail::Share(std::make_shared<Line>(Line{opened}), opened.get());
+	}
+
+	Handle get_one(const vext_mr_slice &wanted, unsigned flags, std::error_code *code) const
+	{
+		detail::Opened *to = opened(code);
+		const bool is_plain = !wanted.pd && !wanted.reserved;
+		if (!to || !require(is_plain || IBV_EXT_HAS_OP(to->ops, get_many), code))
+			return {};
+		flags |= to->avoid_abandoned_pools(&wanted, 1);
+		const vext_mr *mr = nullptr;
+		int error = 0;
+		if (is_plain) {
+			mr = to->ops->get(to->cache, wanted.addr, wanted.length, wanted.access,
+					  flags);
+			error = mr ? 0 : errno;
+		} else {
+			error = to->ops->get_many(to->cache, &wanted, 1, flags, &mr);
+		}
+		return found(error, flags, code) ? Handle(my_share(), mr) : Handle();
+	}
+
+	void fill(Batch &batch, const vext_mr_slice *slices, size_t count, unsigned flags,
+		  std::error_code *code) const
+	{
+		detail::Opened *to = opened(code);
+		if (!to ||
+		    !require(IBV_EXT_HAS_OP(to->ops, get_many) && IBV_EXT_HAS_OP(to->ops, put_many),
+			     code))
+			return;
+		flags |= to->avoid_abandoned_pools(slices, count);
+		batch.mrs_.resize(count);
+		const int error =
+			to->ops->get_many(to->cache, slices, count, flags, batch.mrs_.data());
+		if (error)
+			batch.mrs_.clear();
+		if (found(error, flags, code) && count)
+			batch.share_ = my_share();
+	}
+
+	uint32_t add(ibv_pd *pd, std::error_code *code)
+	{
+		detail::Opened *to = opened(code);
+		uint32_t index = 0;
+		if (!to || !require(IBV_EXT_HAS_OP(to->ops, add_pd), code))
+			return index;
+		to->remove_abandoned_pools();
+		detail::report(code, to->ops->add_pd(to->cache, pd, &index));
+		return index;
+	}
+
+	Pool add(const vext_mr_slice &memory, std::error_code *code)
+	{
+		detail::Opened *to = opened(code);
+		if (!to || !require(IBV_EXT_HAS_OP(to->ops, add_pool) &&
+					    IBV_EXT_HAS_OP(to->ops, remove_pool),
+				    code))
+			return {};
+		to->remove_abandoned_pools();
+		Pool pool;
+		pool.record_.push_back(
+			{nullptr, reinterpret_cast<uintptr_t>(memory.addr), memory.length});
+		vext_mr_pool *&added = pool.record_.front().pool;
+		added = to->ops->add_pool(to->cache, memory.addr, memory.length, memory.access, 0);
+		if (detail::report(code, added ? 0 : errno))
+			pool.share_ = my_share();
+		return pool;
 	}
 
 	const detail::Share &my_share() const noexcept

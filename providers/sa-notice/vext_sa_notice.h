@@ -126,6 +126,55 @@ struct vext_sa_notice_ops {
 	int (*ack_event)(struct vext_sa_event *event);
 };
 
+/* The same as plain functions. Since 1.2. */
+#define VEXT_SA_NOTICE_CALL(member, arguments, failure) \
+	IBV_EXT_FORWARD(vext_sa_notice_ops, VEXT_SA_NOTICE_OPS, member, arguments, failure)
+
+static inline struct vext_sa_event_channel *vext_sa_notice_create_event_channel(void)
+{
+	VEXT_SA_NOTICE_CALL(create_event_channel, (), NULL);
+}
+
+static inline int vext_sa_notice_destroy_event_channel(struct vext_sa_event_channel *channel)
+{
+	VEXT_SA_NOTICE_CALL(destroy_event_channel, (channel), EOPNOTSUPP);
+}
+
+static inline struct vext_sa_id *
+vext_sa_notice_register_inform_info(struct vext_sa_event_channel *channel,
+				    struct ibv_context *device, uint8_t port_num,
+				    uint16_t trap_number, void *context)
+{
+	VEXT_SA_NOTICE_CALL(register_inform_info, (channel, device, port_num, trap_number, context),
+			    NULL);
+}
+
+static inline struct vext_sa_id *
+vext_sa_notice_register_by_name(struct vext_sa_event_channel *channel, const char *ca_name,
+				uint8_t port_num, uint16_t trap_number, void *context)
+{
+	VEXT_SA_NOTICE_CALL(register_by_name, (channel, ca_name, port_num, trap_number, context),
+			    NULL);
+}
+
+static inline int vext_sa_notice_free_id(struct vext_sa_id *id)
+{
+	VEXT_SA_NOTICE_CALL(free_id, (id), EOPNOTSUPP);
+}
+
+static inline int vext_sa_notice_get_event(struct vext_sa_event_channel *channel,
+					   struct vext_sa_event **event)
+{
+	VEXT_SA_NOTICE_CALL(get_event, (channel, event), EOPNOTSUPP);
+}
+
+static inline int vext_sa_notice_ack_event(struct vext_sa_event *event)
+{
+	VEXT_SA_NOTICE_CALL(ack_event, (event), EOPNOTSUPP);
+}
+
+#undef VEXT_SA_NOTICE_CALL
+
 #ifdef __cplusplus
 }
 #endif

@@ -14,6 +14,8 @@ commit=$(git -C "$top" rev-parse --verify --end-of-options "${1:-$(<"$top/tests/
 
 build_release() {
 	git -C "$top" archive "$commit" | tar -x
+	# Its tests load the module again, and then open it as a user.
+	sed -i '/SYS_finit_module/a chmod(device_path, 0444);' tests/module/resources.cpp
 	cmake -G Ninja -B build --log-level=WARNING -DCMAKE_BUILD_TYPE=None -DVEXT_BUILD_TOOL=OFF >/dev/null
 	cmake --build build --target test-cache test-cache-verbs test-notify module-behaviour \
 		vext-demo example-topology example-where

@@ -87,6 +87,7 @@ AT(vext_mmu_notify_ops, refusal_name, 104, 8);
 AT(vext_mmu_notify_ops, seal, 112, 8);
 AT(vext_mmu_notify_ops, settle_within, 120, 8);
 AT(vext_mmu_notify_ops, confirm, 128, 8);
+AT(vext_mmu_notify_ops, find_mapping, 136, 8);
 
 AT(vext_mr, size, 0, 4);
 AT(vext_mr, lkey, 4, 4);
@@ -163,6 +164,9 @@ AT(vext_mr_cache_stats, pool_bytes, 376, 8);
 AT(vext_mr_cache_stats, device_bytes, 384, 8);
 AT(vext_mr_cache_stats, device_idle_bytes, 392, 8);
 AT(vext_mr_cache_stats, max_device_idle_bytes, 400, 8);
+AT(vext_mr_cache_stats, merges, 408, 8);
+AT(vext_mr_cache_stats, wasted_evictions, 416, 8);
+AT(vext_mr_cache_stats, memlock_limit, 424, 8);
 
 AT(vext_mr_slice, addr, 0, 8);
 AT(vext_mr_slice, length, 8, 8);
@@ -195,6 +199,7 @@ AT(vext_mr_cache_ops, remove_pool, 160, 8);
 AT(vext_mr_cache_ops, add_source, 168, 8);
 AT(vext_mr_cache_ops, remove_source, 176, 8);
 AT(vext_mr_cache_ops, get_dmabuf, 184, 8);
+AT(vext_mr_cache_ops, get_pieces, 192, 8);
 
 AT(vext_mr_stat_file, magic, 0, 8);
 AT(vext_mr_stat_file, version, 8, 4);

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 vext_test_program(test-cache arguments.cpp eviction.cpp exclusive.cpp hits.cpp keys.cpp
-  lifetime.cpp)
+  lifetime.cpp widening.cpp)
 target_link_libraries(test-cache PRIVATE vext-test-support)
 vext_monitor_tests(cache test-cache)
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The cache stops keeping what does not pay, and takes it up again when it would. Times come into
 // that, so these tests count gets, and leave wide margins.
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <cstring>
@@ -169,6 +170,57 @@ TEST(a_scan_that_is_larger_than_the_cache_gets_hits)
 		assert_true(step < 1000000);
 		cache.put(cache.get(buffer.addr(step % 16), page));
 	}
+}
+
+TEST(entries_count_however_they_end)
+{
+	const Setting by_default(variable, nullptr);
+	const Buffer buffer(page);
+	const auto &ops = cache_ops();
+	for (int way = 0; way < 4; way++) {
+		Pins pins(open_counter());
+		Cache cache(pins);
+		for (size_t lives = 0; !refused(cache); lives++) {
+			assert_true(lives < 100000);
+			const vext_mr *mr = cache.get(buffer);
+			assert_int_equal(way ? ops.put(cache, mr) : ops.revoke(cache, mr), 0);
+			assert_false((way == 1 && ops.invalidate(cache, buffer.addr(), page)) ||
+				     (way == 2 && ops.evict(cache, buffer.addr(), page)) ||
+				     (way == 3 && ops.flush(cache)));
+		}
+	}
+}
+
+TEST(a_second_of_quiet_makes_up_for_any_loss)
+{
+	const Setting by_default(variable, nullptr);
+	Pins pins(open_counter());
+	Cache cache(pins);
+	const size_t count = operations(20000);
+	Buffer many(2 * count * page), hot(page);
+	for (size_t i = 0; i < count; i++)
+		cache.put(cache.get(many.addr(2 * i), page));
+	many.unmap();
+	assert_true(eventually([&] { return !pins.live(); }));
+	sleep(1);
+	cache.put(cache.get(hot));
+	assert_true(cache.has(hot));
+}
+
+TEST(thrashing_under_memlock_is_counted)
+{
+	in_child([] {
+		const rlimit limit{8 * mebibyte, 8 * mebibyte};
+		REQUIRE(!setrlimit(RLIMIT_MEMLOCK, &limit));
+		Pins pins(open_counter());
+		Cache cache(pins);
+		const Buffer buffer(8 * mebibyte);
+		for (size_t turn = 0; turn < 16; turn++)
+			cache.put(
+				cache.get(buffer.addr() + turn % 4 * 2 * mebibyte + 16, mebibyte));
+		const auto stats = cache.stats();
+		REQUIRE(stats.wasted_evictions >= 8 && stats.memlock_limit == limit.rlim_cur);
+	});
 }
 
 TEST(the_variable_turns_it_off_and_must_be_readable)

@@ -4,7 +4,7 @@ add_library(vext-test-nics STATIC nics.cpp)
 target_include_directories(vext-test-nics PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(vext-test-nics PUBLIC vext-test-support)
 
-vext_test_program(test-engines batches.cpp errors.cpp pds.cpp pools.cpp races.cpp)
+vext_test_program(test-engines batches.cpp errors.cpp pds.cpp pieces.cpp pools.cpp races.cpp)
 target_link_libraries(test-engines PRIVATE vext-test-nics)
 vext_monitor_tests(engines test-engines)
 vext_native_test(engines/none ENV VEXT_MONITOR=none COMMAND test-engines "any_monitor_*")

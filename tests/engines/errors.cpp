@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // ibv_ext_last_error() describes the call that failed last.
+#include <sys/resource.h>
+
 #include <cstring>
 
 #include "nics.hpp"
@@ -52,4 +54,42 @@ TEST(any_monitor_calls_that_succeed_leave_the_sentence_alone)
 	shared.map(MAP_SHARED | MAP_ANONYMOUS);
 	assert_true(second.fresh({slice(shared)}) && first.fresh({slice(shared)}));
 	assert_true(says("get", EFAULT));
+}
+
+TEST(any_monitor_a_failure_names_its_cause_and_the_remedy)
+{
+	const auto &ops = cache_ops();
+	Nics nics(1);
+	const Buffer buffer;
+	assert_int_equal(mprotect(buffer.addr(1), page, PROT_READ), 0);
+	assert_true(!ops.get(nics, buffer.addr(), 2 * page, local, 0) && says("read-only", EFAULT));
+	assert_int_equal(munmap(buffer.addr(1), page), 0);
+	const std::array slices{slice(buffer.addr(), page), slice(buffer)};
+	std::array<const vext_mr *, 2> mrs{};
+	assert_true(ops.get_many(nics, slices.data(), 2, 0, mrs.data()) &&
+		    says("slice 1 of 2", EFAULT) && says("not mapped", EFAULT));
+
+	const vext_mr *held = nics.get(slices[0]);
+	assert_true(ops.close(nics) && says("put them first", EBUSY));
+	in_child([&] { REQUIRE(ops.flush(nics) && says("open a new one", ESTALE)); });
+	nics.put(held);
+	assert_true(ops.put(nics, held) && says("put already", EINVAL));
+}
+
+TEST(any_monitor_a_lack_of_memlock_gives_the_size_the_limit_and_how_to_raise_it)
+{
+	in_child([] {
+		const rlimit limit{8 * mebibyte, 8 * mebibyte};
+		REQUIRE(!setrlimit(RLIMIT_MEMLOCK, &limit));
+		Nics nics(1);
+		const Buffer buffer(16 * mebibyte);
+		for (const bool as_pool : {false, true}) {
+			REQUIRE(as_pool ? !cache_ops().add_pool(nics, buffer.addr(),
+								buffer.length(), local, 0)
+					: !cache_ops().get(nics, buffer.addr(), buffer.length(),
+							   local, 0));
+			for (const char *part : {"16 MiB", "RLIMIT_MEMLOCK is 8 MiB", "ulimit -l"})
+				REQUIRE(says(part, ENOMEM));
+		}
+	});
 }

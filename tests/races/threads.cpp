@@ -46,6 +46,33 @@ private:
 
 } // namespace
 
+// Each thread walks through its own rows of one heap, and purges them as an allocator does, while
+// its neighbours merge with its entries and register ahead into its pages.
+TEST(walks_beside_a_purging_allocator_are_never_stale)
+{
+	admit_everything();
+	constexpr size_t threads = 4, row = 8, rows = 16;
+	Pins pins;
+	Cache cache(pins);
+	const Buffer heap(rows * row * page);
+	run_crew(threads, operations(6000), [&](size_t thread, Random &random) {
+		char *const start =
+			heap.addr((random() % (rows / threads) * threads + thread) * row);
+		for (size_t first = 0; first + 1 < row; first++)
+			REQUIRE(cache.fresh(start + first * page, (1 + random() % 2) * page));
+		// A discard ends registering ahead in its mapping, and a replacement does not.
+		char *const victim = start + random() % row * page;
+		if (random() % 64 == 0)
+			REQUIRE(madvise(victim, page, MADV_DONTNEED) == 0);
+		else if (random() % 2)
+			REQUIRE(mmap(start, row * page, PROT_READ | PROT_WRITE,
+				     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_POPULATE, -1,
+				     0) == start);
+	});
+	report(cache);
+	assert_true(cache.stats().merges > 0 && cache.stats().invalidations > 0);
+}
+
 TEST(threads_that_reuse_each_others_addresses_are_never_stale)
 {
 	admit_everything();

@@ -87,6 +87,8 @@ bool Evictor::make_room(Amount wanted, bool thoroughly)
 			break;
 		freed.bytes += victim->bytes();
 		evict(*victim);
+		if (!victim->hits)
+			statistics_.count_wasted_eviction();
 		if (victim->state == Region::State::dead)
 			releaser_.remember(releaser_.release(guard, *victim));
 	}

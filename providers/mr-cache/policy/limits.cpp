@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <sys/resource.h>
 
+#include <array>
 #include <string>
 
 #include "settings/launcher.hpp"
@@ -29,15 +30,6 @@ bool exempt_from_memlock()
 	const std::string map = *read_file("/proc/thread-self/uid_map");
 	return map.find(" 4294967295") != std::string::npos ||
 	       (map.empty() && access("/proc/thread-self/uid_map", F_OK));
-}
-
-uint64_t memlock_limit()
-{
-	rlimit limit{};
-	if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY ||
-	    exempt_from_memlock())
-		return UINT64_MAX;
-	return limit.rlim_cur;
 }
 
 // The lowest value of a file in a cgroup and in those above it.
@@ -90,6 +82,33 @@ uint64_t default_regions(ibv_context *device, uint64_t ranks)
 
 } // namespace
 
+uint64_t memlock_limit()
+{
+	rlimit limit{};
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY ||
+	    exempt_from_memlock())
+		return UINT64_MAX;
+	return limit.rlim_cur;
+}
+
+std::string size_text(uint64_t bytes)
+{
+	constexpr std::array units{" bytes", " KiB", " MiB", " GiB", " TiB"};
+	size_t unit = 0;
+	for (; unit + 1 < units.size() && (bytes >= 10240 || (bytes && bytes % 1024 == 0)); unit++)
+		bytes /= 1024;
+	return std::to_string(bytes) + units[unit];
+}
+
+std::string describe(const Limits &limits)
+{
+	const std::string both = "at most " + size_text(limits.bytes.max) + " in " +
+				 std::to_string(limits.regions.max) + " regions";
+	return limits.bytes_from_memlock
+		       ? both + ", which is half of RLIMIT_MEMLOCK: " + raise_memlock
+		       : both + ": see VEXT_MR_CACHE_MAX_BYTES and VEXT_MR_CACHE_MAX_REGIONS";
+}
+
 bool exceeds_memlock(uint64_t bytes)
 {
 	bool exceeds = false;
@@ -104,8 +123,10 @@ Limits choose_limits(const vext_mr_cache_attr &attr, ibv_context *device)
 	limits.device_idle_bytes = attr.max_device_idle_bytes
 					   ? attr.max_device_idle_bytes
 					   : *settings::max_device_idle_bytes.number();
-	if (const auto given = settings::max_bytes.number(); !attr.max_bytes)
+	if (const auto given = settings::max_bytes.number(); !attr.max_bytes) {
 		limits.bytes = {given ? *given : default_bytes(ranks), true};
+		limits.bytes_from_memlock = !given && limits.bytes.max == memlock_limit() / 2;
+	}
 	if (const auto given = settings::max_regions.number(); !attr.max_regions)
 		limits.regions = {given ? *given : default_regions(device, ranks), true};
 	limits.regions.max = std::min(limits.regions.max, most_regions);

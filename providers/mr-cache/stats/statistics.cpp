@@ -15,7 +15,7 @@ struct Bypass {
 
 // In the order of their enums.
 constexpr std::array<Bypass, 12> bypasses{{
-	{"no-monitor", "no monitor is running"},
+	{"no-monitor", "no monitor is running; vext doctor says why"},
 	{"unmapped", "a part of it is not mapped for the CPU"},
 	{"memory-kind",
 	 "hugetlb memory, and without the module or CAP_SYS_ADMIN shared memory and mapped files, are kept only in "
@@ -26,7 +26,7 @@ constexpr std::array<Bypass, 12> bypasses{{
 	{"unstable", "mappings changed during the call"},
 	{"fork-tracking", "ibv_fork_init() tracking is active"},
 	{"access", "zero-based, on-demand and unknown access bits are not cached"},
-	{"limit", "there is no room within max_bytes or max_regions"},
+	{"limit", "there is no room, as the cache keeps "},
 	{"admission", "watching has lately cost more than it saved"},
 	{"gpu-hmm",
 	 "the process uses an NVIDIA GPU with HMM, which cannot reach memory that userfaultfd follows"},
@@ -50,6 +50,13 @@ const char *invalidation_name(vext_mr_invalidation_reason reason)
 
 void Statistics::count_miss(Refusal bypassed, Range range)
 {
+	constexpr uint64_t thrashing = 8;
+	if (wasted_evictions_.load(std::memory_order_relaxed) >= thrashing &&
+	    !has_logged_thrashing_ && !has_logged_thrashing_.exchange(true))
+		ibv_ext_log(
+			IBV_EXT_LOG_ERROR,
+			"cache %s is thrashing, as entries are evicted before their first hit. It keeps %s",
+			label_.c_str(), limits_.c_str());
 	if (!bypassed) {
 		add(misses_, 1);
 		return;
@@ -57,9 +64,10 @@ void Statistics::count_miss(Refusal bypassed, Range range)
 	const vext_mr_bypass_reason reason = *bypassed;
 	const bool first = add(bypasses_[reason], 1) == 0;
 	ibv_ext_log(first ? IBV_EXT_LOG_INFO : IBV_EXT_LOG_DEBUG,
-		    "cache %s: %zu bytes at %p are not cached (%s): %s", label_.c_str(),
+		    "cache %s: %zu bytes at %p are not cached (%s): %s%s", label_.c_str(),
 		    range.length(), range.addr(), bypasses[reason].name,
-		    bypasses[reason].explanation);
+		    bypasses[reason].explanation,
+		    reason == VEXT_MR_BYPASS_LIMIT ? limits_.c_str() : "");
 }
 
 vext_mr_cache_stats Statistics::counts() const
@@ -70,6 +78,7 @@ vext_mr_cache_stats Statistics::counts() const
 	stats.misses = misses_;
 	stats.evictions = evictions_;
 	stats.merges = merges_;
+	stats.wasted_evictions = wasted_evictions_;
 	for (size_t i = 0; i < VEXT_MR_MAX_REASONS; i++) {
 		stats.bypasses += stats.bypasses_by_reason[i] = bypasses_[i];
 		stats.invalidations += stats.invalidations_by_reason[i] = invalidations_[i];
@@ -77,11 +86,11 @@ vext_mr_cache_stats Statistics::counts() const
 	return stats;
 }
 
-void Statistics::log_start(const char *monitor, uint64_t max_bytes, uint64_t max_regions) const
+void Statistics::log_start(const char *monitor, std::string limits)
 {
-	ibv_ext_log(IBV_EXT_LOG_INFO,
-		    "cache %s: monitor %s, at most %" PRIu64 " bytes in %" PRIu64 " regions",
-		    label_.c_str(), monitor, max_bytes, max_regions);
+	limits_ = std::move(limits);
+	ibv_ext_log(IBV_EXT_LOG_INFO, "cache %s: monitor %s, %s", label_.c_str(), monitor,
+		    limits_.c_str());
 }
 
 void Statistics::log_unpublished(int error) const

@@ -28,6 +28,7 @@ public:
 		return count;
 	}
 	void count_eviction() { add(evictions_, 1); }
+	void count_wasted_eviction() { add(wasted_evictions_, 1); }
 	void count_merges(uint64_t count) { add(merges_, count); }
 	void count_invalidations(vext_mr_invalidation_reason reason, uint64_t count)
 	{
@@ -39,7 +40,8 @@ public:
 	// The members that are counted here. The others are zero.
 	vext_mr_cache_stats counts() const;
 
-	void log_start(const char *monitor, uint64_t max_bytes, uint64_t max_regions) const;
+	// Before the cache is used.
+	void log_start(const char *monitor, std::string limits);
 	void log_unpublished(int error) const;
 	void log_summary() const;
 
@@ -68,7 +70,9 @@ private:
 	}
 
 	std::array<Shard, shard_count> hits_;
-	Counter misses_{0}, evictions_{0}, merges_{0};
+	Counter misses_{0}, evictions_{0}, wasted_evictions_{0}, merges_{0};
+	std::atomic<bool> has_logged_thrashing_{false};
+	std::string limits_; // in words
 	std::array<Counter, VEXT_MR_MAX_REASONS> bypasses_{}, invalidations_{};
 	const std::string label_; // names the cache in the log
 };

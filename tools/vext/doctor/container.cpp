@@ -18,7 +18,7 @@ Container like_docker(const char *name, Fix make_profile)
 		{"and start the container with it", run("--security-opt seccomp=vext.json")},
 		{"in a container, start it with the device", run("--device /dev/ummunotify")},
 		{"in a container, load it on the host and pass it in",
-		 run("-v /run/verbs-ext/bpf:/run/verbs-ext/bpf")},
+		 run("-v /run/verbs-ext/bpf:/run/verbs-ext/bpf:ro")},
 		{"in a container", run("--ulimit memlock=-1")}};
 }
 
@@ -47,7 +47,7 @@ Container apptainer()
 		{"in a container, start it with the device",
 		 "apptainer exec --bind /dev/ummunotify ..."},
 		{"in a container, load it on the host and pass it in",
-		 "apptainer exec --bind /run/verbs-ext/bpf ..."},
+		 "apptainer exec --bind /run/verbs-ext/bpf:/run/verbs-ext/bpf:ro ..."},
 		{"a container has the limit of the shell that starts it", ""}};
 }
 
@@ -60,7 +60,7 @@ Container kubernetes()
 		 "\"seccompProfile: {type: Localhost, localhostProfile: vext.json}\"",
 		 ""},
 		{"in a pod, have a device plugin pass in /dev/ummunotify", ""},
-		{"in a pod, load it on the node and mount /run/verbs-ext/bpf as a hostPath volume",
+		{"in a pod, load it on the node and mount /run/verbs-ext/bpf as a read-only hostPath volume",
 		 ""},
 		{"in a pod, add IPC_LOCK to the container's capabilities, or raise the limit of the node's runtime",
 		 ""}};

@@ -17,12 +17,14 @@ namespace {
 using Stats = vext_mr_cache_stats;
 using Reasons = std::vector<std::pair<std::string, uint64_t>>;
 
-constexpr std::array<std::pair<const char *, uint64_t Stats::*>, 6> counters{{
+constexpr std::array<std::pair<const char *, uint64_t Stats::*>, 8> counters{{
 	{"hits", &Stats::hits},
 	{"misses", &Stats::misses},
 	{"bypasses", &Stats::bypasses},
 	{"invalidations", &Stats::invalidations},
 	{"evictions", &Stats::evictions},
+	{"wasted_evictions", &Stats::wasted_evictions},
+	{"merges", &Stats::merges},
 	{"dereg_failures", &Stats::dereg_failures},
 }};
 
@@ -55,6 +57,25 @@ Reasons reasons(const uint64_t (&counts)[VEXT_MR_MAX_REASONS], const char *(*nam
 		if (counts[i])
 			found.emplace_back(name_of(namer, i), counts[i]);
 	return found;
+}
+
+// Says so the first time that the limits are seen to cost registrations.
+bool print_if_too_small(const Sample &sample, const Stats &change)
+{
+	constexpr uint64_t telling = 8;
+	const auto losses = [](const Stats &stats) {
+		return stats.wasted_evictions + stats.bypasses_by_reason[VEXT_MR_BYPASS_LIMIT];
+	};
+	const Stats &stats = sample.stats;
+	if (losses(stats) < telling || losses(stats) - losses(change) >= telling)
+		return false;
+	std::printf("cache %" PRIu64 ": thrashing: %" PRIu64
+		    " entries did not fit, or were evicted before their first hit. %s\n",
+		    sample.id, losses(stats),
+		    stats.memlock_limit
+			    ? "It may keep half of the memlock limit: raise that with \"ulimit -l\""
+			    : "Raise VEXT_MR_CACHE_MAX_BYTES or VEXT_MR_CACHE_MAX_REGIONS");
+	return true;
 }
 
 Json counts_json(const Stats &stats)
@@ -257,6 +278,8 @@ void StatReport::print_as_json(const std::vector<Row> &rows,
 		if (sample.state == Sample::State::answered) {
 			cache.update({{"monitor", name_of(cache_ops().monitor_name, stats.monitor)},
 				      {"max_bytes", stats.max_bytes},
+				      {"memlock_limit",
+				       stats.memlock_limit ? Json(stats.memlock_limit) : Json()},
 				      {"max_regions", stats.max_regions},
 				      {"regions", stats.regions},
 				      {"pinned_bytes", stats.pinned_bytes},
@@ -297,6 +320,8 @@ void StatReport::print_as_text(const std::vector<Row> &rows, const std::vector<u
 			introduce(row.sample);
 			rows_until_heading_ = 0;
 		}
+		if (print_if_too_small(row.sample, row.change))
+			rows_until_heading_ = 0;
 		// The first time that there are any.
 		const uint64_t refused = row.change.bypasses_by_reason[VEXT_MR_BYPASS_MEMORY_KIND];
 		if (refused &&
