@@ -15,13 +15,13 @@ TEST(pins_stay_within_either_limit)
 	     {vext_mr_cache_attr{.max_bytes = 4 * page}, {.max_regions = 4}}) {
 		Pins pins;
 		Cache cache(pins, attr);
-		const Buffer buffer(20 * page);
+		const Buffer buffer(40 * page);
 		for (size_t i = 0; i < 20; i++)
-			assert_true(cache.fresh(buffer.addr(i), page));
+			assert_true(cache.fresh(buffer.addr(2 * i), page));
 		assert_int_equal(pins.peak_bytes, 4 * page);
 		assert_int_equal(cache.stats().evictions, 16);
 		assert_int_equal(cache.stats().bypasses, 0);
-		assert_true(cache.has(buffer.addr(19), page));
+		assert_true(cache.has(buffer.addr(38), page));
 	}
 }
 

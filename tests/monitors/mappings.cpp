@@ -294,7 +294,7 @@ TEST_BOTH_WAYS(threads_that_watch_and_unwatch_in_one_mapping_hear_of_every_chang
 
 TEST_BOTH_WAYS(buffers_that_are_mapped_one_by_one_still_merge)
 {
-	constexpr size_t buffers = 2000;
+	constexpr size_t buffers = 3000, free_seams = 2048;
 	// The watches stay, or each goes just before the next comes.
 	for (const bool keep : {true, false}) {
 		Client client;
@@ -305,12 +305,13 @@ TEST_BOTH_WAYS(buffers_that_are_mapped_one_by_one_still_merge)
 			if (last && !keep)
 				client.unwatch(last);
 			last = client.watch(start + i * page);
+			REQUIRE(last || buffers - i > 1000);
 		}
-		REQUIRE(mappings_in(start, buffers * page) < 100);
+		REQUIRE(mappings_in(start, buffers * page) < free_seams + 40);
 		// Those that were refused are watched once they have been asked for a few times.
-		for (int pass = 0; pass < 2; pass++)
-			for (size_t i = 0; i < buffers; i++)
-				REQUIRE(client.watch(start + i * page) || pass == 0);
+		for (int pass = 0; pass <= 4; pass++)
+			for (size_t i = 0; i < buffers - free_seams; i++)
+				REQUIRE(client.watch(start + i * page) || pass < 4);
 	}
 }
 

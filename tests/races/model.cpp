@@ -44,7 +44,7 @@ private:
 		const vext_mr *mr;
 		Range range;
 		unsigned access;
-		bool current;
+		bool exact, current;
 		int holds;
 	};
 
@@ -88,11 +88,18 @@ private:
 			const uint64_t unstable =
 				cache_.stats().bypasses_by_reason[VEXT_MR_BYPASS_UNSTABLE];
 			const bool kept = std::exchange(unstable_, unstable) == unstable;
-			entry = entries_.insert(
-				entries_.end(),
-				{mr, exact || !kept ? range : range.pages(), access, kept, 0});
-			REQUIRE(Range::of(mr->addr, mr->length) == entry->range &&
-				mr->access == access);
+			const Range given = Range::of(mr->addr, mr->length);
+			REQUIRE(mr->access == access &&
+				(exact || !kept
+					 ? given == range
+					 : given.contains(range.pages()) && all_.contains(given)));
+			// It takes the place of the idle ones of its kind that it covers.
+			std::erase_if(entries_, [&](const Entry &each) {
+				return kept && !exact && !each.exact && !each.holds &&
+				       each.access == access && given.contains(each.range);
+			});
+			entry = entries_.insert(entries_.end(),
+						{mr, given, access, exact, kept, 0});
 		}
 		entry->holds++;
 		held_.push_back(&*entry);
@@ -164,6 +171,7 @@ private:
 	// The module may also report a change to a neighbour.
 	const bool precise_ = monitor() == VEXT_MONITOR_USERFAULTFD;
 	Buffer buffer_{pages * page};
+	const Range all_ = Range::of(buffer_.addr(), buffer_.length());
 	Pins pins_;
 	Cache cache_{pins_,
 		     {.flags = VEXT_MR_CACHE_ORDERED_UNMAPS | VEXT_MR_CACHE_KEEP_KEYS,

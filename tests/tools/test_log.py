@@ -49,7 +49,7 @@ class Log(Case):
 
     def test_it_names_a_limit_as_the_reason(self):
         self.assertRegex(self.log(*LIFE, VEXT_LOG="info", VEXT_MR_CACHE_MAX_BYTES="1K"),
-                         "not cached .limit.: .*max_bytes")
+                         "not cached .limit.: .*1 KiB.*MAX_BYTES")
 
     def test_the_summary_at_close(self):
         log = self.log(*LIFE, VEXT_LOG="info", VEXT_MONITOR="userfaultfd")

@@ -92,7 +92,7 @@ class Garbage(Case):
             text = self.vext("stat", os.getpid(), output)
             self.assertIn("unknown-15", text)
             self.assertIn("unknown-4294967295", text)
-            self.assertEqual(text.count("\n"), 1 if output == "--json" else 4)
+            self.assertEqual(text.count("\n"), 1 if output == "--json" else 5)
             self.doCleanups()
 
     def test_a_round_that_began_before_the_question_or_never_ends_is_no_answer(self):
