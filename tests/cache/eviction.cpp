@@ -30,11 +30,11 @@ TEST(an_entry_in_use_outlasts_those_used_once)
 	admit_everything();
 	Pins pins;
 	Cache cache(pins, {.max_regions = 4});
-	const Buffer hot, cold(50 * page);
+	const Buffer hot, cold(100 * page);
 	assert_true(cache.fresh(hot));
 	for (size_t i = 0; i < 50; i++) {
 		assert_true(cache.has(hot));
-		assert_true(cache.fresh(cold.addr(i), page));
+		assert_true(cache.fresh(cold.addr(2 * i), page));
 	}
 }
 

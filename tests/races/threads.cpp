@@ -155,7 +155,7 @@ TEST(handles_pass_between_threads_and_outlive_their_getters)
 	while (!handed.empty())
 		finish(0, false);
 	report(cache);
-	assert_int_equal(cache.stats().idle_bytes, cache.stats().regions * page);
+	assert_int_equal(cache.stats().idle_bytes, pins.bytes - cache.stats().dead_bytes);
 }
 
 TEST(evict_invalidate_revoke_flush_and_close_race_with_hits)

@@ -134,8 +134,11 @@ private:
 	{
 		const uint32_t kind = kind_of(request.access, request.pd);
 		uint64_t levels = request.exact() ? 0 : levels_.load(std::memory_order_relaxed);
-		// A region is no shorter than a request that it covers.
-		for (levels &= -level_of(request.length); levels; levels &= levels - 1)
+		// A region is no shorter than a request that it covers. Pools have too few levels
+		// for that to pay.
+		if (request.space != KeySpace::pools)
+			levels &= -level_of(request.length);
+		for (; levels; levels &= levels - 1)
 			if (visit(granule_hash(request.addr, levels ^ (levels - 1), kind)))
 				return true;
 		return false;
