@@ -201,6 +201,7 @@ int Cache::remove_source(const char *name)
 	});
 	if (!source)
 		return source.error().code;
+	parts_.store.retire({.source = source->get()});
 	const int error = parts_.releaser.release_all(guard, {.source = source->get()});
 	guard.unlock();
 	DeviceSource::wait_until_unused(std::move(*source));

@@ -49,10 +49,12 @@ bool widens(const Plan &plan)
 Scope widest_scope(const Plan &plan, Parts &parts, Store::Guard &guard, Range own, const Pd &pd)
 {
 	const Limits &limits = parts.budget.limits();
+	// What lies ahead may be a device's, and no source has been asked about it.
+	const Surroundings *ahead = parts.sources.has_had_devices() ? nullptr : plan.claim.surroundings;
 	if (widens(plan) && parts.registrar.leaves_pages_to_children())
 		return parts.widening.choose(parts.store, guard, plan.request, own,
 					     std::min<uint64_t>(limits.bytes.max, pd.max_mr_size),
-					     *plan.claim.surroundings);
+					     ahead);
 	const bool whole = plan.claim.is_one_piece && !plan.request.is_remote() &&
 			   !(plan.request.flags & VEXT_MR_TIGHT) &&
 			   plan.claim.bounds.length() <= limits.device_idle_bytes;
@@ -93,6 +95,7 @@ private:
 	Region *region_ = nullptr;
 	Refusal refusal_; // why it is not to be kept
 
+	bool has_pinned_ = false;
 	bool by_address_ = true; // the last pin
 	const Clock::time_point start_;
 	Nanoseconds registering_{}, last_pin_{}; // the time in the registrar, in all and last
@@ -199,9 +202,11 @@ void Miss::remember_refusal()
 
 Result<vext_mr> Miss::pin(const Dmabuf *through) noexcept
 {
-	// What an entry had may have been discarded or unmapped since we chose to take it in.
-	if (widens(plan_) && !Surroundings::are_resident(range.pages(), request_.range().pages()))
-		return Error{EFAULT};
+	// A second pin follows a change, and the first may have brought back pages that it dropped.
+	const Range own = request_.range().pages();
+	const bool has_others_pages = widens(plan_) && range.pages() != own;
+	if (has_others_pages && std::exchange(has_pinned_, true))
+		return Error{EAGAIN};
 	// Only now is it known that the range can be kept, and so is worth making room for.
 	if (!refusal_ && source_.terms.account != Account::none && !region_->budgeted) {
 		if (scope_.meets_entries &&
@@ -213,6 +218,9 @@ Result<vext_mr> Miss::pin(const Dmabuf *through) noexcept
 		if (!parts_.pressure.charge(parts_.budget, parts_.evictor, *region_))
 			return Error{no_room};
 	}
+	// Last of all, as pages may have been dropped since we chose to take them in.
+	if (has_others_pages && int_call([&] { return Surroundings::are_resident(range, own) ? 0 : EFAULT; }))
+		return Error{EFAULT};
 	const bool timed = !refusal_ || refusal_ == VEXT_MR_BYPASS_ADMISSION;
 	const Clock::time_point start = timed ? Clock::now() : start_;
 	auto made = parts_.registrar.reg(*region_->pd, range, request_.access, through);

@@ -134,7 +134,8 @@ int Cache::get_pieces(uint64_t id, uint32_t pd, std::span<const vext_mr *> room,
 	return error;
 }
 
-// As Releaser::release_all(), but the pools' MRs among them are deregistered side by side.
+// Retires the chosen regions and releases them, the pools' MRs side by side. It retires only once,
+// as another pool may take their addresses while the lock is dropped.
 int Cache::release_pools(Store::Guard &guard, const Selection &which)
 {
 	size_t count = 0, largest = 0;

@@ -12,6 +12,14 @@
 
 namespace vext::cache {
 
+// Not without need, as a service's seccomp filter may punish the call.
+inline void move_to(const cpu_set_t &cpus)
+{
+	cpu_set_t now;
+	if (!sched_getaffinity(0, sizeof(now), &now) && !CPU_EQUAL(&now, &cpus))
+		sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
 // Calls step for each number below count, until one gives an error, and returns the first such.
 // Steps of so many bytes are spread over threads if that is worth starting them, and if they can be
 // had. Those run where the caller may, as pinning places pages on their NUMA node.
@@ -34,8 +42,7 @@ template <typename Step> int side_by_side(size_t count, size_t bytes_each, Step 
 			for (size_t i = 0; i < threads.size() && i + 1 < count && next < count; i++)
 				threads[i].emplace(
 					"vext-pool", IBV_EXT_THREAD_CALLS_PROGRAM, [&, has_cpus] {
-						if (has_cpus)
-							sched_setaffinity(0, sizeof(cpus), &cpus);
+						if (has_cpus) move_to(cpus);
 						work();
 					});
 			return 0;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Large pools: their pieces, and their registration side by side.
+#include <thread>
+
 #include "nics.hpp"
 
 using namespace test;
@@ -50,6 +52,22 @@ TEST(any_monitor_a_new_pd_registers_pools_and_their_pieces_at_once)
 	};
 	nics.add(1);
 	assert_true(nics[1].live() == 3 && nics.stats().pool_bytes == 6 * mebibyte);
+}
+
+TEST(any_monitor_a_pool_keeps_its_key_when_it_is_added_while_the_last_one_there_is_removed)
+{
+	Nics nics(1);
+	const Buffer buffer;
+	vext_mr_pool *old = nics.add_pool(buffer);
+	bool is_first = true;
+	nics[0].before_dereg = [&](ibv_mr *) {
+		if (std::exchange(is_first, false))
+			std::thread([&] { nics.add_pool(buffer); }).join();
+		return 0;
+	};
+	assert_int_equal(cache_ops().remove_pool(nics, old), 0);
+	assert_true(nics.live() == 1 && nics.fresh({slice(buffer)}) && nics.regs() == 2);
+	assert_int_equal(nics.close(), 0);
 }
 
 TEST(any_monitor_get_pieces_gives_each_pds_own_keys_in_order)

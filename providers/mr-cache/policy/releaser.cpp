@@ -140,7 +140,6 @@ int Releaser::finish(Store::Guard &guard, const Selection &which, bool by_reaper
 
 int Releaser::release_all(Store::Guard &guard, const Selection &which)
 {
-	store_.retire(which);
 	for (const State state : {State::dead, State::stuck}) {
 		release_each(guard, state, which);
 		// A flush may begin to try one again while we wait.

@@ -58,7 +58,7 @@ public:
 	// ETIMEDOUT if another thread is held up. With by_reaper this thread deregisters nothing,
 	// as it may hold the allocator's lock.
 	int finish(Store::Guard &guard, const Selection &which, bool by_reaper);
-	// Retires them first, tries the stuck ones again, and waits for as long as it takes.
+	// Tries the stuck ones again, and waits for as long as it takes.
 	int release_all(Store::Guard &guard, const Selection &which);
 	// For all regions. It too tries again and waits, but gives what has been remembered.
 	int flush(Store::Guard &guard);

@@ -25,7 +25,7 @@ Region *continued_entry(Store &store, const Kind &kind, Range pages, bool &meets
 } // namespace
 
 Scope Widening::choose(Store &store, Store::Guard &guard, const Request &request, Range own,
-		       uint64_t most, const Surroundings &surroundings)
+		       uint64_t most, const Surroundings *surroundings)
 {
 	const Kind kind = request.kind(true);
 	Scope scope{own, {own.start}};
@@ -34,7 +34,7 @@ Scope Widening::choose(Store &store, Store::Guard &guard, const Request &request
 	if (Region *last = continued_entry(store, kind, own, scope.meets_entries)) {
 		scope.walk = {last->walk.start, std::min(last->walk.steps, steps_of_a_walk)};
 		last->walk.steps = 0; // so that its hits are counted once
-		if (++scope.walk.steps >= steps_of_a_walk) {
+		if (++scope.walk.steps >= steps_of_a_walk && surroundings) {
 			// The hits since the walk's last miss were most likely of this one's size.
 			credit_ += credit_for_a_byte * request.length * holds::hits(*last);
 			const uintptr_t doubled = 2 * last->range().end - scope.walk.start;
@@ -42,7 +42,7 @@ Scope Widening::choose(Store &store, Store::Guard &guard, const Request &request
 				doubled, own.start + std::min(credit_, most / 4));
 			if (limit > own.end) {
 				guard.unlock();
-				scope.range.end = surroundings.reach(own, limit & -page_size());
+				scope.range.end = surroundings->reach(own, limit & -page_size());
 				guard.lock();
 				scope.meets_entries = true;
 			}

@@ -22,9 +22,9 @@ struct Scope {
 class Widening {
 public:
 	// For a miss of these pages, which may be widened to most bytes, of which a quarter may lie
-	// ahead. It may drop the lock for a while.
+	// ahead. Without surroundings none does. It may drop the lock for a while.
 	Scope choose(Store &store, Store::Guard &guard, const Request &request, Range own,
-		     uint64_t most, const Surroundings &surroundings);
+		     uint64_t most, const Surroundings *surroundings);
 
 	// A wider range could not be kept, so do not try again at once.
 	void note_failure() { credit_ = 0; }

@@ -29,6 +29,7 @@ public:
 	{
 		return {&source, range, {}, {}, version_};
 	}
+	bool has_had_devices() const { return version_; }
 	// False if a source has come or gone since.
 	bool stands(const Claim &claim) const { return claim.version == version_; }
 

@@ -2,9 +2,28 @@
 
 #include "providers/mmu-notify/pagemap.hpp"
 #include "util/explain.hpp"
-#include "util/maps_file.hpp"
 
 namespace vext::cache {
+namespace {
+
+using mmu::Pagemap;
+
+// The first of the pages whose entry does not have these values in the masked bits, or their end.
+// Unlike mincore, the pagemap tells whose a page is, and a service's seccomp filter allows it.
+uintptr_t end_of_run(const Pagemap &pagemap, Range pages, uint64_t mask, uint64_t wanted)
+{
+	std::array<uint64_t, 512> entries;
+	for (uintptr_t end = pages.start;;) {
+		const size_t count = std::min(entries.size(), (pages.end - end) / page_size());
+		if (!count || !pagemap.read({end, end + count * page_size()}, entries.data()))
+			return end;
+		for (size_t i = 0; i < count; i++, end += page_size())
+			if ((entries[i] & mask) != wanted)
+				return end;
+	}
+}
+
+} // namespace
 
 Range Surroundings::mapping_at(uintptr_t address, bool &had_discard) const
 {
@@ -22,31 +41,26 @@ Range Surroundings::mapping_of(Range pages) const
 	return mapping.contains(pages) ? mapping : Range();
 }
 
-// mincore would also count the zero page, a file's pages and those shared with a child, which a pin
-// for writing copies.
+// A pin for writing would copy the zero page, a file's page, and one that a child shares.
 uintptr_t Surroundings::reach(Range pages, uintptr_t limit) const
 {
-	using mmu::Pagemap;
 	constexpr uint64_t ours = Pagemap::present | Pagemap::exclusive;
 	bool had_discard = false;
 	limit = std::min(limit, mapping_at(pages.end - 1, had_discard).end);
 	Pagemap pagemap;
 	if (had_discard || limit <= pages.end || pagemap.open_for_flags())
 		return pages.end;
-	std::array<uint64_t, 512> entries;
-	for (uintptr_t end = pages.end;;) {
-		const size_t count = std::min(entries.size(), (limit - end) / page_size());
-		if (!count || !pagemap.read({end, end + count * page_size()}, entries.data()))
-			return end;
-		for (size_t i = 0; i < count; i++, end += page_size())
-			if ((entries[i] & (ours | Pagemap::of_file)) != ours)
-				return end;
-	}
+	return end_of_run(pagemap, {pages.end, limit}, ours | Pagemap::of_file, ours);
 }
 
 bool Surroundings::are_resident(Range wider, Range own)
 {
-	return is_resident({wider.start, own.start}) && is_resident({own.end, wider.end});
+	Pagemap pagemap;
+	const auto is_present = [&](Range pages) {
+		return end_of_run(pagemap, pages, Pagemap::present, Pagemap::present) == pages.end;
+	};
+	return !pagemap.open_for_flags() && is_present({wider.start, own.start}) &&
+	       is_present({own.end, wider.end});
 }
 
 } // namespace vext::cache
