@@ -6,7 +6,7 @@ project(verbs-ext VERSION 1.2.0 LANGUAGES C CXX
 # A project that includes ours may want its own libraries static, and gets ours shared.
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR AND DEFINED BUILD_SHARED_LIBS AND NOT BUILD_SHARED_LIBS)
   message(FATAL_ERROR "BUILD_SHARED_LIBS=OFF cannot work: the extensions are plugins, which share "
-    "one libibverbs-ext with everything else in the process. docs/packaging.md says how to ship "
+    "one libibverbs-ext with everything else in the process. docs/install.md says how to ship "
     "them with a program.")
 endif()
 

@@ -292,7 +292,7 @@ udevadm control --reload && udevadm trigger --subsystem-match=infiniband_mad || 
 
 %if %{with libfabric}
 %files -n libvext-libfabric
-%doc docs/libfabric.md
+%doc docs/mpi.md
 %{_libdir}/libvext-libfabric.so.1*
 
 %files -n libvext-libfabric-devel

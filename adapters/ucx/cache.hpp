@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// One of UCX's caches of host memory, kept true. docs/mpi.md says how it works.
+// One of UCX's caches of host memory, kept true. docs/internals/adapters.md says how it works.
 #pragma once
 
 #include "process.hpp"

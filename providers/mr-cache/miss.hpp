@@ -1,4 +1,4 @@
-// One get that registers. docs/architecture.md has the way of a miss.
+// One get that registers. docs/internals/architecture.md has the way of a miss.
 #pragma once
 
 #include "parts.hpp"

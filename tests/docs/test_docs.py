@@ -9,7 +9,7 @@ from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["BUILD"])
-PAGES = sorted([*TOP.glob("*.md"), *TOP.glob("docs/*.md"), *TOP.glob("*/man/*.md"),
+PAGES = sorted([*TOP.glob("*.md"), *TOP.glob("docs/**/*.md"), *TOP.glob("*/man/*.md"),
                 *TOP.glob("*/*/man/*.md")])
 MEMBER = re.compile(r"\(\*(\w+)\)\(")
 
@@ -26,7 +26,9 @@ void send_and_wait(void *, size_t, uint32_t);
 
 def blocks(language):
     for page in PAGES:
-        for code in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S):
+        found = re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+        # The guide's blocks are one program.
+        for code in ["".join(found)] if found and page.name == "guide.md" else found:
             yield page, code
 
 
@@ -44,38 +46,37 @@ def as_function(code):
     return f"{includes}{SURROUNDINGS}void shown(void)\n{{\n{body}}}\n"
 
 
-def errors_in_block(page, code):
+def errors_in_block(code):
     """A block is a whole file, or the inside of a function after its includes."""
-    if table := re.search(r"Members of \*\*(struct \w+)\*\*", page.read_text()):
-        # A synopsis must agree with the table.
-        code += "".join(f"{name} = (({table[1]} *)0)->{name};\n" for name in MEMBER.findall(code))
-    elif not errors_in(code):
-        return ""
-    return errors_in(as_function(code))
+    return errors_in(code) and errors_in(as_function(code))
 
 
 class Docs(unittest.TestCase):
     def test_the_variables_are_those_of_the_table(self):
         table = (TOP / "settings/settings.hpp").read_text()
         ours = re.findall(r'\{"(\w+)",\s+\w+,\s+"(\w*)"', table)
-        section = (TOP / "docs/cache.md").read_text().split("## Variables")[1].split("\n## ")[0]
-        shown = re.findall(r"^\| `(\w+)` \|(?: `(\w+)`)? \|", section, re.M)
+        terms = "".join(term for page in PAGES if page.parent.name == "man"
+                        for section in re.findall(r"^# ENVIRONMENT$(.*?)^# ", page.read_text(),
+                                                  re.M | re.S)
+                        for term in re.findall(r"^(.*)\n:", section, re.M))
+        shown = re.findall(r"\*\*(\w+)\*\*(?: \(default: (\w+)\))?", terms)
         self.assertGreater(len(ours), 10)
-        self.assertEqual(shown, ours)
+        self.assertCountEqual(shown, ours)
 
     def test_c_compiles(self):
         found = list(blocks("c"))
         self.assertIn(TOP / "README.md", dict(found))
         for page, code in found:
             with self.subTest(page=page.name):
-                self.assertEqual(errors_in_block(page, code), "")
+                self.assertEqual(errors_in_block(code), "")
 
     def test_wrong_c_is_noticed(self):
         for page, right, wrong in [("README.md", "mr->lkey", "mr->key"),
+                                   ("guide.md", "get_pieces(cache, ", "get_pieces("),
                                    ("ibv_get_ext_op.3.md", "int ibv_have", "long ibv_have"),
                                    ("vext_mr_cache_get.3.md", "unsigned flags", "long flags")]:
-            path, code = next(block for block in blocks("c") if block[0].name == page)
-            self.assertNotEqual(errors_in_block(path, code.replace(right, wrong)), "")
+            code = next(code for path, code in blocks("c") if path.name == page)
+            self.assertNotEqual(errors_in_block(code.replace(right, wrong)), "")
 
     def test_cxx_compiles(self):
         """A block is a whole file, or the inside of a function after its includes."""

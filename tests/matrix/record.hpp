@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The results that docs/matrix.md is made from.
+// The results that docs/internals/matrix.md is made from.
 #pragma once
 
 #include <string>

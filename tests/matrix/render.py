@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Rewrites the matrix in docs/matrix.md from the recorded results."""
+"""Rewrites the matrix in docs/internals/matrix.md from the recorded results."""
 
 import argparse
 import sys
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
-PAGE = TOP / "docs/matrix.md"
+PAGE = TOP / "docs/internals/matrix.md"
 BEGIN, END = "<!-- matrix: begin -->\n", "<!-- matrix: end -->\n"
 OURS = {"control": "never invalidates", "ummunotify": "`ummunotify`",
         "userfaultfd": "`userfaultfd`", "pagemap": "`pagemap`", "none": "`none`"}
@@ -126,6 +126,17 @@ def totals(cells: dict[Cell, Verdicts]) -> str:
                                "not run")])
 
 
+def stale_rows(cells: dict[Cell, Verdicts], changes: list[str],
+               kinds: list[str]) -> list[list[str]]:
+    """The control is left out, as it goes stale wherever pages are replaced."""
+    stale = {cell: tuple(SUBJECTS[one] + (" (limit)" if "limit" in verdict else "")
+                         for one, verdict in zip(SUBJECTS, verdicts)
+                         if one != "control" and "**" in verdict)
+             for cell, verdicts in cells.items()}
+    return [[", ".join(row.verdicts), ", ".join(row.changes), name_kinds(row.kinds, kinds)]
+            for row in fold(stale, changes) if row.verdicts]
+
+
 def render(results: Results) -> str:
     control = results["control"]
     every = list(next(iter(control.values())))
@@ -135,21 +146,10 @@ def render(results: Results) -> str:
     cells = {cell: tuple(merge(results[one], cell) for one in SUBJECTS)
              for cell in every if cell in ran}
 
-    applies: dict[str, list[str]] = {}
-    for change in changes:
-        chosen = {kind for kind in kinds if (change, kind) in ran}
-        if len(chosen) < len(kinds):
-            applies.setdefault(name_kinds(chosen, kinds), []).append(change)
-
     return "\n".join([
         totals(cells),
-        table(["Change", "Memory", *SUBJECTS.values()],
-              [[", ".join(row.changes), name_kinds(row.kinds, kinds),
-                *row.verdicts] for row in fold(cells, changes)]),
-        "A row stands for those of its pairs that apply. "
-        "These changes do not apply to every kind:\n",
-        table(["Change", "Applies to"],
-              [[", ".join(names), to] for to, names in applies.items()]),
+        "These moved old bytes. A row stands for those of its pairs that apply.\n",
+        table(["Cache", "Change", "Memory"], stale_rows(cells, changes, kinds)),
     ])
 
 

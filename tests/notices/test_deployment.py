@@ -97,7 +97,7 @@ class Deployment(unittest.TestCase):
             self.assertEqual(self.changed_with(volumes), [])
 
     def test_the_manual_names_no_writable_volume(self) -> None:
-        manual = "".join(page.read_text() for page in TOP.glob("docs/*.md"))
+        manual = "".join(page.read_text() for page in TOP.glob("docs/**/*.md"))
         volumes = re.findall(r"(?:-v|--bind) (/run/verbs-ext[^\s`]*)", manual)
         self.assertTrue(volumes)
         self.assertEqual([volume for volume in volumes if not volume.endswith(":ro")], [])

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// What we know of the caches of libfabric's providers. docs/libfabric.md gives the reasons.
+// What we know of the caches of libfabric's providers. docs/internals/adapters.md says why.
 #pragma once
 
 #include <string_view>

@@ -1,4 +1,4 @@
-// Device memory, which a caller's callback describes: docs/device-memory.md. A watch is the list of
+// Device memory, which a caller's callback describes: docs/gpu.md. A watch is the list of
 // the allocations that a region touches, and a hit asks whether its own still have their ids.
 #pragma once
 
