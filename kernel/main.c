@@ -11,7 +11,7 @@
 #error "ummunotify needs a kernel built with CONFIG_MMU_NOTIFIER"
 #endif
 
-struct workqueue_struct *umn_workqueue;
+struct workqueue_struct *umn_close_queue, *umn_wake_queue;
 
 static struct miscdevice umn_device = {
 	.minor = MISC_DYNAMIC_MINOR,
@@ -23,14 +23,17 @@ static struct miscdevice umn_device = {
 
 static int __init umn_init(void)
 {
-	int ret;
+	int ret = -ENOMEM;
 
-	umn_workqueue = alloc_workqueue("ummunotify", WQ_UNBOUND, 0);
-	if (!umn_workqueue)
-		return -ENOMEM;
+	umn_close_queue = alloc_workqueue("ummunotify-close", WQ_UNBOUND, 0);
+	if (!umn_close_queue)
+		return ret;
+	umn_wake_queue = alloc_workqueue("ummunotify-wake", WQ_UNBOUND, 0);
+	if (!umn_wake_queue)
+		goto destroy_close_queue;
 	ret = umn_watches_init();
 	if (ret)
-		goto destroy_workqueue;
+		goto destroy_wake_queue;
 	ret = misc_register(&umn_device);
 	if (ret)
 		goto exit_watches;
@@ -38,8 +41,10 @@ static int __init umn_init(void)
 
 exit_watches:
 	umn_watches_exit();
-destroy_workqueue:
-	destroy_workqueue(umn_workqueue);
+destroy_wake_queue:
+	destroy_workqueue(umn_wake_queue);
+destroy_close_queue:
+	destroy_workqueue(umn_close_queue);
 	return ret;
 }
 
@@ -48,7 +53,8 @@ static void __exit umn_exit(void)
 	misc_deregister(&umn_device);
 	umn_watches_exit();
 	/* Waits for the worker that dropped the last reference to leave our code. */
-	destroy_workqueue(umn_workqueue);
+	destroy_workqueue(umn_close_queue);
+	destroy_workqueue(umn_wake_queue);
 }
 
 module_init(umn_init);

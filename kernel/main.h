@@ -5,9 +5,10 @@
 #include <linux/workqueue.h>
 
 /*
- * Does the work that an owner must not leave to another process. Of one user's
- * items at most one may wait for that user, or it could hold every worker.
+ * These do the work that an owner must not leave to another process. Of one
+ * user's closes at most one may wait for that user, or it could hold every
+ * worker. Wake-ups wait for nobody, and so are kept apart from them.
  */
-extern struct workqueue_struct *umn_workqueue;
+extern struct workqueue_struct *umn_close_queue, *umn_wake_queue;
 
 #endif

@@ -2,6 +2,7 @@
 #include <linux/fs.h>
 #include <linux/minmax.h>
 #include <linux/poll.h>
+#include <linux/sched/mm.h>
 #include <linux/signal.h>
 #include <linux/string.h>
 
@@ -17,29 +18,40 @@ void umn_queue_wake(struct umn_queue *queue)
 
 static void umn_queue_wake_work(struct work_struct *work)
 {
-	umn_queue_wake(container_of(work, struct umn_queue, wake));
+	struct umn_queue *queue = container_of(work, struct umn_queue, wake);
+
+	/* If the owner has called exec meanwhile, SIGIO would kill the new image. */
+	if (atomic_read(&queue->mm->mm_users) > 0)
+		umn_queue_wake(queue);
 }
 
 void umn_queue_wake_later(struct umn_queue *queue)
 {
-	queue_work(umn_workqueue, &queue->wake);
+	queue_work(umn_wake_queue, &queue->wake);
 }
 
 int umn_queue_init(struct umn_queue *queue)
 {
+	int ret = umn_counter_init(&queue->counter);
+
+	if (ret)
+		return ret;
 	spin_lock_init(&queue->lock);
 	INIT_LIST_HEAD(&queue->slots);
 	queue->reported = 0;
 	init_waitqueue_head(&queue->readers);
 	queue->fasync = NULL;
 	INIT_WORK(&queue->wake, umn_queue_wake_work);
-	return umn_counter_init(&queue->counter);
+	queue->mm = current->mm;
+	mmgrab(queue->mm);
+	return 0;
 }
 
 /* The slots must be gone, so that nothing queues the work again. */
 void umn_queue_destroy(struct umn_queue *queue)
 {
 	cancel_work_sync(&queue->wake);
+	mmdrop(queue->mm);
 	umn_counter_destroy(&queue->counter);
 }
 

@@ -27,7 +27,8 @@ static inline unsigned long umn_range_pages(struct umn_range range)
 
 enum umn_slot_state {
 	UMN_SLOT_UNTOUCHED,
-	UMN_SLOT_SEALED, /* nothing was posted before the seal, and since only what may be harmless */
+	UMN_SLOT_SEALED, /* nothing was posted before the seal, and since only what may be harmless
+			  */
 	UMN_SLOT_FIRED,
 };
 
@@ -57,6 +58,7 @@ struct umn_queue {
 	wait_queue_head_t readers;
 	struct fasync_struct *fasync;
 	struct work_struct wake;
+	struct mm_struct *mm; /* the owner's */
 };
 
 /* An event on its way to user space, with what it takes to put it back. */

@@ -68,7 +68,8 @@ static void umn_quota_run_deferred(struct work_struct *work)
 	struct umn_deferred *deferred, *next;
 
 	/* The last one may free the quota. If the work is queued again, a later one holds it. */
-	llist_for_each_entry_safe(deferred, next, batch, link) {
+	llist_for_each_entry_safe(deferred, next, batch, link)
+	{
 		deferred->run(deferred);
 		module_put(THIS_MODULE);
 	}
@@ -81,7 +82,7 @@ void umn_quota_defer(struct umn_quota *quota, struct umn_deferred *deferred)
 	__module_get(THIS_MODULE);
 	/* Only the first of a batch queues the work, so nothing can free the quota before that. */
 	if (llist_add(&deferred->link, &quota->deferred))
-		queue_work(umn_workqueue, &quota->work);
+		queue_work(umn_close_queue, &quota->work);
 }
 
 /* The caller's quota, or NULL if there is no memory. */

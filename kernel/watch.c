@@ -44,7 +44,7 @@ struct umn_watch {
 };
 
 static struct kmem_cache *umn_watch_cache;
-/* Apart from umn_workqueue, as one user can keep all of its workers waiting. */
+/* Apart from umn_close_queue, as one user can keep all of its workers waiting. */
 static struct workqueue_struct *umn_settle_queue;
 
 int umn_watches_init(void)
@@ -418,7 +418,8 @@ static void umn_lock_each_vma(struct mm_struct *mm)
 	VMA_ITERATOR(iterator, mm, 0);
 	struct vm_area_struct *vma;
 
-	for_each_vma(iterator, vma) {
+	for_each_vma(iterator, vma)
+	{
 		vma_start_write(vma);
 		cond_resched();
 	}

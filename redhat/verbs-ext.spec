@@ -244,7 +244,7 @@ udevadm control --reload && udevadm trigger --subsystem-match=infiniband_mad || 
 
 %files -n libibverbs-ext
 %license COPYING.md COPYING.BSD COPYING.GPL2
-%doc README.md
+%doc README.md CHANGELOG.md
 %{_libdir}/libibverbs-ext.so.1*
 %dir %{_libdir}/libibverbs-ext
 %{_libdir}/libibverbs-ext/*.so
@@ -317,24 +317,10 @@ udevadm control --reload && udevadm trigger --subsystem-match=infiniband_mad || 
 
 %changelog
 * Thu Dec 31 2026 The verbs-ext project <verbs-ext@example.org> - 1.2.0-1
-- A remote key ends at its last put; VEXT_MR_CACHE_KEEP_KEYS keeps it as before
-- Hugetlb, and without the module shared memory, are kept only in a pool
-- Pools are no longer watched: invalidate or remove one whose pages change
-- invalidate waits for other threads' deregistrations, and may give ETIMEDOUT
-- Callbacks run with signals blocked, and our threads have / as their directory
-- Hits notice SHM_REMAP; clients of vext-mmu-notify should call confirm
-- Let a signal handler exit or fork inside any call; add ibv_ext_count_locks()
-- vext run --mpi leaves caches off unless it reaches them, and Open MPI's always
-- Keep UCX 1.12 to 1.22 and libfabric 1.13.2 to 2.6 true; refuse other imports
-- Bring no other library into programs; add vext env and vext run --stats-file
+- New release. CHANGELOG.md has the changes and the upgrade steps
 
 * Sat Dec 26 2026 The verbs-ext project <verbs-ext@example.org> - 1.1.0-1
-- Add vext-sa-notice and verbs-ext-notices, which share the SA's notices
-- Add vext run --mpi, exclusive registrations and ibv_ext_start_thread()
-- Let pyverbs_ext install with pip and take CMIDs, and make its hits faster
-- Add pools, batches, several PDs, shared memory without the module and admission
-- Add device memory, dma-bufs, vext-cuda-memory and verbs-ext-bpf
-- Add vext selftest, and vext seccomp with rules for containers
+- New release. CHANGELOG.md has the changes and the upgrade steps
 
 * Fri Dec 25 2026 The verbs-ext project <verbs-ext@example.org> - 1.0.0-1
 - First release

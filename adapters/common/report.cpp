@@ -21,12 +21,11 @@ namespace vext::adapter {
 namespace {
 
 // In the order of enum Pass.
-constexpr std::array why_passed{
-	"with remote rights, whose keys end at ibv_dereg_mr; see --cache-remote",
-	"for windows, on demand or with other rights that are never cached",
-	"of a dma-buf, or with an iova that is not their address",
-	"from a cache of the program's own, or from a library that looks libibverbs up for itself",
-	"while their PD had no cache; VEXT_LOG=info says why"};
+constexpr std::array why_passed{"with remote rights (see --cache-remote)",
+				"for windows or with other rights that are never cached",
+				"of a dma-buf or with an iova of their own",
+				"from the program's own cache or through dlsym",
+				"on a PD with no cache (VEXT_LOG=info says why)"};
 
 constinit auto *first_adapters = vext_adapters_report;
 
@@ -123,16 +122,18 @@ void Report::print(Stack stack)
 	const uint64_t saved = total - std::min(total, figure(made));
 	// In integers: the program's locale has no say, and 99.99% does not become 100%.
 	const uint64_t permille = saved * 1000 / total;
+	std::array<char, 640> reasons{}; // room for all of them
+	for (size_t why = 0, used = 0; why < passes_.size(); why++)
+		if (const uint64_t count = passes_[why])
+			used += static_cast<size_t>(std::snprintf(
+				&reasons[used], reasons.size() - used, "%s %" PRIu64 " %s",
+				used ? "," : "; why they passed:", count, why_passed[why]));
 	dprintf(STDERR_FILENO,
 		"vext: pid %d: %" PRIu64 " registrations, %" PRIu64 " hits, %" PRIu64
 		" passed through, %" PRIu64 " made, %" PRIu64 " saved (%" PRIu64 ".%" PRIu64
-		"%%)\n",
+		"%%)%s\n",
 		getpid(), total, figure(hits), figure(passed), figure(made), saved, permille / 10,
-		permille % 10);
-	for (size_t why = 0; why < passes_.size(); why++)
-		if (const uint64_t count = passes_[why])
-			dprintf(STDERR_FILENO, "vext: pid %d: passed through %" PRIu64 " %s\n",
-				getpid(), count, why_passed[why]);
+		permille % 10, reasons.data());
 }
 
 } // namespace vext::adapter

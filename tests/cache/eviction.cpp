@@ -104,10 +104,10 @@ TEST(the_environment_limits_all_caches_together_and_attributes_win)
 	assert_int_equal(own.stats().max_bytes, 20 * page);
 	assert_int_equal(own.stats().max_regions, 100);
 
-	const Buffer buffer(20 * page);
+	const Buffer buffer(40 * page);
 	for (Cache *cache : {&own, &first, &second})
 		for (size_t i = 0; i < 20; i++)
-			assert_true(cache->fresh(buffer.addr(i), page));
+			assert_true(cache->fresh(buffer.addr(2 * i), page));
 	assert_int_equal(pins.peak_bytes, 8 * page);
 	assert_true(second.stats().regions >= 4);
 	assert_int_equal(second.stats().bypasses, 0);

@@ -96,7 +96,8 @@ TEST(overlapping_entries_are_found_whenever_one_covers_the_request)
 				return entry.first <= first && first < entry.second;
 			});
 		} else if (!covered) {
-			cache.put(cache.get(buffer.addr(first), (end - first) * page));
+			cache.put(cache.get(buffer.addr(first), (end - first) * page, local,
+					    VEXT_MR_TIGHT));
 			cached.emplace_back(first, end);
 		}
 	}

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Large pools: their pieces, and their registration side by side.
 #include <thread>
+#include <utility>
 
 #include "nics.hpp"
 

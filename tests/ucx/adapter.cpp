@@ -182,6 +182,7 @@ TEST(a_hit_makes_no_system_call_but_one_probe)
 
 TEST(the_matrix_has_no_stale_cell)
 {
+	admit_everything();
 	matrix::on_prepared_machine([] {
 		const bool watches_all = monitor() == VEXT_MONITOR_UMMUNOTIFY;
 		matrix::Ucx cache;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The map that vext-bpf's programs write and every user may read. docs/bpf.md has the protocol. */
+/* The map that vext-bpf's programs write and every user may read. docs/internals/architecture.md
+ * has the protocol. */
 #pragma once
 
 #include <linux/types.h>

@@ -74,7 +74,7 @@ struct Walk {
 // One MR, and its watch. Its range is its key, of which the MR may cover less. Guarded by the
 // store's lock.
 struct Region : IntervalNode {
-	// docs/architecture.md has the ways between them.
+	// docs/internals/architecture.md has the ways between them.
 	enum class State : uint8_t {
 		pending,   // its miss is watching and pinning
 		cached,	   // a get can find it
