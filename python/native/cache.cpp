@@ -86,9 +86,7 @@ PyObject *get(Hold *hold, bool cover, bool lookup, bool exclusive)
 	const vext_mr_slice &request = hold->request;
 	const vext_mr *mr = hold->core->call(&Ops::get, request.addr, request.length,
 					     request.access, get_flags(cover, lookup, exclusive));
-	return finish(record_get(*hold, mr),
-		      "Failed to get an MR for %zu bytes at %p with access 0x%x", request.length,
-		      request.addr, request.access);
+	return finish(record_get(*hold, mr));
 }
 
 PyObject *get_dmabuf(Hold *hold, int fd, uint64_t offset, uint64_t iova, size_t length,
@@ -146,19 +144,20 @@ PyObject *put_many(Core *core, PyObject *batch)
 
 	const int error = held ? core->call(&Ops::put_many, mrs.get(), held) : 0;
 	taken.reset();
-	return finish(error, "Failed to release the Batch");
+	return finish(error);
 }
 
 PyObject *revoke(Hold *hold)
 {
 	if (!hold->kind)
-		return usage_error(EBADF, "The CachedMR has been released");
+		return usage_error(
+			EBADF, "The CachedMR has been released, so revoke it in place of the put");
 	if (!hold->core->may_release())
 		return nullptr;
 	int error = 0;
 	if (Taken taken; taken.take(*hold))
 		error = hold->core->call(&Ops::revoke, mr_of(*hold));
-	const Reference done(finish(error == EINPROGRESS ? 0 : error, "Failed to revoke"));
+	const Reference done(finish(error == EINPROGRESS ? 0 : error));
 	return done ? PyBool_FromLong(!error) : nullptr;
 }
 
@@ -178,6 +177,28 @@ PyObject *add_pool(Hold *hold)
 	const vext_mr_slice &request = hold->request;
 	return finish(hold->record(pool, hold->core->call(&Ops::add_pool, request.addr,
 							  request.length, request.access, 0U)));
+}
+
+// Returns how many pieces there are. If the batch has room for fewer, it holds none.
+PyObject *get_pieces(Core *core, Hold *of_pool, uint32_t pd, PyObject *batch)
+{
+	if (of_pool->kind != &pool)
+		return usage_error(EBADF, "The Pool is closed");
+	if (of_pool->core->pointer != core->pointer)
+		return usage_error(EINVAL, "The Pool is another cache's");
+	size_t count = PyTuple_GET_SIZE(batch);
+	const auto mrs = try_allocate<const vext_mr *>(count);
+	if (!mrs)
+		return PyErr_NoMemory();
+	const int error =
+		core->call(&Ops::get_pieces, static_cast<vext_mr_pool *>(of_pool->pointer), pd,
+			   mrs.get(), &count);
+	for (size_t i = 0; !error && i < count; i++) {
+		hold_at(batch, i).request = {.addr = mrs[i]->addr, .length = mrs[i]->length};
+		record_get(hold_at(batch, i), mrs[i]);
+	}
+	const Reference done(finish(error == ERANGE ? 0 : error));
+	return done ? PyLong_FromSize_t(count) : nullptr;
 }
 
 PyObject *add_pd(Hold *hold, ibv_pd *pd)
@@ -201,7 +222,15 @@ const vext_mr_source *find_source(const char *extension)
 PyObject *add_source(Core *core, const char *extension)
 {
 	const vext_mr_source *source = find_source(extension);
-	return source && core->may_call() ? finish(core->call(&Ops::add_source, source)) : nullptr;
+	if (!source || !core->may_call())
+		return nullptr;
+	const int error = core->call(&Ops::add_source, source);
+	if (error || !PyErr_CheckSignals())
+		return finish(error);
+	// No hold stands for a source, so this is where an interrupt can undo it.
+	if (!core->closing)
+		core->call(&Ops::remove_source, source->name);
+	return nullptr;
 }
 
 PyObject *remove_source(Core *core, const char *extension)
@@ -214,6 +243,11 @@ PyObject *remove_source(Core *core, const char *extension)
 PyObject *invalidate(Core *core, void *addr, size_t length)
 {
 	return finish(core->call(&Ops::invalidate, addr, length));
+}
+
+PyObject *evict(Core *core, void *addr, size_t length)
+{
+	return finish(core->call(&Ops::evict, addr, length));
 }
 
 PyObject *flush(Core *core)
@@ -244,17 +278,17 @@ PyObject *query(Core *core)
 	if (const int error = core->call(&Ops::query, &stats, sizeof(stats)))
 		return finish(error);
 	const Ops &ops = ops_of(*core);
-	return Py_BuildValue("KKKKKKKKKKKK sNNN KKKKKK N", stats.hits, stats.misses, stats.bypasses,
-			     stats.invalidations, stats.evictions, stats.regions,
-			     stats.pinned_bytes, stats.idle_bytes, stats.dead_bytes,
-			     stats.max_bytes, stats.max_regions, stats.dereg_failures,
-			     ops.monitor_name(static_cast<vext_monitor>(stats.monitor)),
-			     PyBool_FromLong(stats.flags & VEXT_MR_CACHE_ORDERED_UNMAPS),
-			     by_reason(ops.bypass_name, stats.bypasses_by_reason),
-			     by_reason(ops.invalidation_name, stats.invalidations_by_reason),
-			     stats.pds, stats.pools, stats.pool_bytes, stats.device_bytes,
-			     stats.device_idle_bytes, stats.max_device_idle_bytes,
-			     PyBool_FromLong(stats.flags & VEXT_MR_CACHE_KEEP_KEYS));
+	return Py_BuildValue(
+		"KKKKKKKKKKKK sNNN KKKKKK N KKK", stats.hits, stats.misses, stats.bypasses,
+		stats.invalidations, stats.evictions, stats.regions, stats.pinned_bytes,
+		stats.idle_bytes, stats.dead_bytes, stats.max_bytes, stats.max_regions,
+		stats.dereg_failures, ops.monitor_name(static_cast<vext_monitor>(stats.monitor)),
+		PyBool_FromLong(stats.flags & VEXT_MR_CACHE_ORDERED_UNMAPS),
+		by_reason(ops.bypass_name, stats.bypasses_by_reason),
+		by_reason(ops.invalidation_name, stats.invalidations_by_reason), stats.pds,
+		stats.pools, stats.pool_bytes, stats.device_bytes, stats.device_idle_bytes,
+		stats.max_device_idle_bytes, PyBool_FromLong(stats.flags & VEXT_MR_CACHE_KEEP_KEYS),
+		stats.merges, stats.wasted_evictions, stats.memlock_limit);
 }
 
 PyObject *is_registering()
@@ -274,10 +308,12 @@ PyMethodDef cache_functions[] = {
 	function<revoke>("revoke"),
 	function<is_current>("is_current"),
 	core_function<add_pool>("add_pool"),
+	core_function<get_pieces>("get_pieces"),
 	core_function<add_pd>("add_pd"),
 	function<add_source>("add_source"),
 	function<remove_source>("remove_source"),
 	core_function<invalidate>("invalidate"),
+	core_function<evict>("evict"),
 	core_function<flush>("flush"),
 	core_function<query>("query"),
 	function<is_registering>("is_registering"),

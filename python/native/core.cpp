@@ -15,7 +15,7 @@ bool Core::may_release() const
 {
 	if (!has_registrar || !in_callback())
 		return true;
-	usage_error(EDEADLK, "A registrar may not call the cache");
+	usage_error(EDEADLK, "A registrar may not call the cache: do that after it has returned");
 	return false;
 }
 
@@ -23,7 +23,8 @@ bool Core::may_call() const
 {
 	if (!closing)
 		return may_release();
-	usage_error(EBADF, "The cache or channel is closed");
+	usage_error(EBADF,
+		    "The cache or channel is closed, by itself or with its PD, so open another");
 	return false;
 }
 

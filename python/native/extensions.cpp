@@ -20,7 +20,8 @@ template <typename Body> PyObject *with_device(const char *name, Body &&body)
 	// Like every part that is loaded into programs, the module does not link libibverbs.
 	void *verbs = without_gil([] { return dlopen("libibverbs.so.1", RTLD_NOW); });
 	if (!verbs)
-		return finish(ENODEV, "%s", dlerror());
+		return finish(ENODEV, "A device needs libibverbs, so install rdma-core: %s",
+			      dlerror());
 	const auto get_list = reinterpret_cast<decltype(&ibv_get_device_list)>(
 		dlsym(verbs, "ibv_get_device_list"));
 	const auto free_list = reinterpret_cast<decltype(&ibv_free_device_list)>(
@@ -31,14 +32,14 @@ template <typename Body> PyObject *with_device(const char *name, Body &&body)
 	for (ibv_device **device = devices.get(); device && *device; device++)
 		if (!strcmp((*device)->name, name))
 			return body(*device);
-	return finish(ENODEV, "Failed to find device '%s'", name);
+	return finish(ENODEV, "There is no RDMA device '%s'; ibv_devices lists them", name);
 }
 
 // Each tuple is in the order of the members of Extension.
 PyObject *take_list(ibv_ext_info **infos)
 {
 	if (!infos)
-		return finish(errno, "Failed to list extensions");
+		return finish(errno, "Cannot list the extensions");
 	Reference list(PyList_New(0));
 	for (ibv_ext_info **next = infos; list && *next; next++) {
 		const ibv_ext_info &info = **next;
@@ -92,12 +93,21 @@ PyObject *get_ext_op(ibv_context **member, const char *name)
 		       : usage_error(EBADF, "The Context is closed");
 }
 
+PyObject *last_error()
+{
+	return text(ibv_ext_last_error());
+}
+
 } // namespace
 
 PyMethodDef extension_functions[] = {
-	function<get_ext_list>("get_ext_list"), function<get_ext_failures>("get_ext_failures"),
-	function<have_ext_ops>("have_ext_ops"), function<get_device_ext_ops>("get_device_ext_ops"),
-	function<get_ext_op>("get_ext_op"),	{},
+	function<get_ext_list>("get_ext_list"),
+	function<get_ext_failures>("get_ext_failures"),
+	function<have_ext_ops>("have_ext_ops"),
+	function<get_device_ext_ops>("get_device_ext_ops"),
+	function<get_ext_op>("get_ext_op"),
+	function<last_error>("last_error"),
+	{},
 };
 
 } // namespace vext::python

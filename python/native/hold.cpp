@@ -84,7 +84,21 @@ PyObject *close(Hold *hold)
 	// The core's close releases it, once no handle makes it busy.
 	if (hold->kind && hold->kind->lasting && hold->core->closing)
 		Py_RETURN_NONE;
-	return finish(release(*hold), "Failed to release the %s", Py_TYPE(hold)->tp_name);
+	const char *failure = hold->kind ? hold->kind->failure : nullptr;
+	const int error = release(*hold);
+	return failure ? finish(error, "%s", failure) : finish(error);
+}
+
+// These two are not in Python, where an interrupt could come before their first line.
+PyObject *enter_with(Hold *hold)
+{
+	Py_INCREF(&hold->object);
+	return &hold->object;
+}
+
+PyObject *exit_with(Hold *hold, PyObject * /*type*/, PyObject * /*value*/, PyObject * /*traceback*/)
+{
+	return close(hold);
 }
 
 PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject * /*keywords*/)
@@ -167,6 +181,8 @@ PyObject *wire_addr(Hold *hold)
 
 PyMethodDef methods[] = {
 	method<close>("close"),
+	method<enter_with>("__enter__"),
+	method<exit_with>("__exit__"),
 	method<try_release>("_release"),
 	method<is_lasting>("_is_lasting"),
 	method<wire_addr>("_wire_addr"),

@@ -2,6 +2,7 @@
 // Checks a request's numbers, and finds its range in a buffer or at an address.
 #include "objects.hpp"
 
+#include <cstring>
 #include <limits>
 
 namespace vext::python {
@@ -62,16 +63,81 @@ PyObject *part(size_t total, PyObject *offset, PyObject *length)
 		       : nullptr;
 }
 
+// Whether the elements leave no gap, in whatever order the dimensions come.
+bool is_dense(Py_buffer &buffer)
+{
+	if (PyBuffer_IsContiguous(&buffer, 'A'))
+		return true;
+	for (Py_ssize_t step = buffer.itemsize; step < buffer.len;) {
+		int next = 0;
+		while (next < buffer.ndim &&
+		       (buffer.shape[next] < 2 || buffer.strides[next] != step))
+			next++;
+		if (next == buffer.ndim)
+			return false;
+		step *= buffer.shape[next];
+	}
+	return true;
+}
+
+// In a format, the names of fields stand between colons.
+bool format_has_objects(const char *format)
+{
+	for (bool in_name = false; *format; format++) {
+		in_name ^= *format == ':';
+		if (*format == 'O' && !in_name)
+			return true;
+	}
+	return false;
+}
+
+bool dtype_has_objects(PyObject *array)
+{
+	const Reference type(PyObject_GetAttrString(array, "dtype"));
+	const Reference answer(type ? PyObject_GetAttrString(type.get(), "hasobject") : nullptr);
+	PyErr_Clear();
+	return answer.get() == Py_True;
+}
+
+// By name, since the package does not import NumPy.
+bool is_masked(PyObject *array)
+{
+	for (const PyTypeObject *type = Py_TYPE(array); type; type = type->tp_base)
+		if (!strcmp(type->tp_name, "MaskedArray"))
+			return true;
+	return false;
+}
+
+// False with no exception if it is not a buffer.
+bool get_buffer(PyObject *memory, Py_buffer &buffer)
+{
+	if (!PyObject_CheckBuffer(memory))
+		return false;
+	// Some of NumPy's types, such as dates, have no format.
+	for (const int flags : {PyBUF_STRIDES | PyBUF_FORMAT, PyBUF_STRIDES}) {
+		if (!PyObject_GetBuffer(memory, &buffer, flags))
+			return true;
+		if (!PyErr_ExceptionMatches(PyExc_Exception))
+			return false;
+		PyErr_Clear();
+	}
+	return false;
+}
+
 } // namespace
 
 PyObject *locate_range(Hold *hold, uintptr_t start, size_t size, bool read_only, PyObject *length,
-		       PyObject *offset)
+		       PyObject *offset, PyObject *access, PyObject *pd)
 {
 	size_t skipped = 0;
-	if (!choose_part(size, offset, length, skipped, hold->request.length))
+	if (!to_unsigned(access, "access", hold->request.access) ||
+	    !to_unsigned(pd, "pd", hold->request.pd) ||
+	    !choose_part(size, offset, length, skipped, hold->request.length))
 		return nullptr;
 	if (read_only && hold->request.access & writes)
-		return usage_error(EACCES, "The buffer is read-only, but access allows writing");
+		return usage_error(
+			EACCES,
+			"The buffer is read-only, so ask for no right to write, or copy it");
 	hold->request.addr = reinterpret_cast<void *>(start + skipped);
 	Py_RETURN_TRUE;
 }
@@ -79,35 +145,38 @@ PyObject *locate_range(Hold *hold, uintptr_t start, size_t size, bool read_only,
 PyObject *locate_plain(Hold *hold, PyObject *memory, PyObject *length, PyObject *offset,
 		       PyObject *access, PyObject *pd)
 {
-	if (!to_unsigned(access, "access", hold->request.access) ||
-	    !to_unsigned(pd, "pd", hold->request.pd))
-		return nullptr;
-
 	if (PyLong_Check(memory)) {
 		uintptr_t start = 0;
 		if (length == Py_None)
 			return usage_error(EINVAL, "An address needs a length");
 		if (!to_unsigned(memory, "address", start))
 			return nullptr;
-		return locate_range(hold, start, UINTPTR_MAX - start, false, length, offset);
+		return locate_range(hold, start, UINTPTR_MAX - start, false, length, offset, access,
+				    pd);
 	}
 
 	Py_buffer &buffer = hold->kept.buffer;
-	if (PyObject_GetBuffer(memory, &buffer, PyBUF_STRIDES)) {
-		if (!PyErr_ExceptionMatches(PyExc_Exception))
-			return nullptr;
-		PyErr_Clear();
-		Py_RETURN_FALSE;
-	}
+	if (!get_buffer(memory, buffer))
+		return PyErr_Occurred() ? nullptr : PyBool_FromLong(0);
+	if (buffer.format ? format_has_objects(buffer.format) : dtype_has_objects(memory))
+		return usage_error(
+			EINVAL,
+			"The array holds pointers to Python objects: convert it to a type of plain data");
+	if (is_masked(memory))
+		return usage_error(
+			EINVAL,
+			"The array is masked, so not all of its bytes are data: pass its data, or filled()");
 	// A buffer with no dimensions may be an address, as NumPy's integers and c_void_p are.
 	if (!buffer.ndim) {
 		PyBuffer_Release(&buffer);
 		Py_RETURN_FALSE;
 	}
-	if (!PyBuffer_IsContiguous(&buffer, 'A'))
-		return usage_error(EINVAL, "The buffer is not contiguous");
+	if (!is_dense(buffer))
+		return usage_error(
+			EINVAL,
+			"The buffer is not contiguous: copy it, or pass the whole with an offset and a length");
 	return locate_range(hold, reinterpret_cast<uintptr_t>(buffer.buf), buffer.len,
-			    buffer.readonly, length, offset);
+			    buffer.readonly, length, offset, access, pd);
 }
 
 PyMethodDef locate_functions[] = {

@@ -16,7 +16,8 @@ int free_id(Hold &hold)
 	return hold.core->counted([&] { return without_gil([&] { return ops->free_id(id); }); });
 }
 
-constexpr Kind subscription = {.release = free_id, .lasting = true};
+constexpr Kind subscription = {
+	.release = free_id, .lasting = true, .failure = "Cannot end the subscription"};
 
 PyObject *open_notice_channel(Core *core)
 {
@@ -49,7 +50,7 @@ PyObject *get_notice(Core *core)
 {
 	vext_sa_event *event = nullptr;
 	if (const int error = core->call(&Ops::get_event, &event))
-		return finish(error == EAGAIN ? 0 : error, "Failed to get an event");
+		return finish(error == EAGAIN ? 0 : error, "Cannot read the next notice");
 	PyObject *result = Py_BuildValue(
 		"ki(iNNNN iIiiii KIIiiiI)", event->context, event->status, event->trap_number,
 		bytes(event->raw), bytes(event->issuer_gid.raw), bytes(event->gid.raw),

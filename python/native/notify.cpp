@@ -49,15 +49,13 @@ PyObject *generation(Core *core)
 
 PyObject *finish_watch(const Hold &hold, int error, vext_mmu_refusal refusal)
 {
-	const vext_mr_slice &range = hold.request;
 	if (!error || !refusal)
-		return finish(error, "Failed to watch %zu bytes at %p", range.length, range.addr);
-	if (Reference failure; !take_callback_failure(failure))
+		return finish(error);
+	Reference message(text(ibv_ext_last_error()));
+	if (Reference failure; !take_callback_failure(failure) || !message)
 		return nullptr;
 	const char *reason = static_cast<const Ops *>(hold.core->ops)->refusal_name(refusal);
-	PyObject *message = PyUnicode_FromFormat("Failed to watch %zu bytes at %p: %s",
-						 range.length, range.addr, reason);
-	return raise_error("RefusedError", Py_BuildValue("Nis", message, error, reason));
+	return raise_error("RefusedError", Py_BuildValue("Ois", message.get(), error, reason));
 }
 
 PyObject *watch(Hold *hold, uint64_t cookie)
@@ -150,7 +148,9 @@ PyObject *probe_monitor(const char *wanted)
 		const auto monitor = static_cast<vext_monitor>(value);
 		const char *name = ops->monitor_name(monitor);
 		if (!name)
-			return usage_error(EINVAL, "There is no monitor '%s'", wanted);
+			return usage_error(
+				EINVAL, "There is no monitor '%s'; try ummunotify or userfaultfd",
+				wanted);
 		if (!strcmp(name, wanted))
 			return finish(without_gil([&] { return ops->probe_monitor(monitor); }));
 	}

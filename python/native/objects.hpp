@@ -85,6 +85,8 @@ struct Kind {
 	bool (*survives)(int error) = [](int) { return false; };
 	// Whether it lasts until it or its core is closed, even if Python drops it.
 	bool lasting = false;
+	// The message of a release that fails, if the extension leaves none.
+	const char *failure = nullptr;
 };
 
 // The references that last until the release.
@@ -158,6 +160,6 @@ template <auto target> PyMethodDef core_function(const char *name) noexcept
 PyObject *locate_plain(Hold *hold, PyObject *memory, PyObject *length, PyObject *offset,
 		       PyObject *access, PyObject *pd);
 PyObject *locate_range(Hold *hold, uintptr_t start, size_t size, bool read_only, PyObject *length,
-		       PyObject *offset);
+		       PyObject *offset, PyObject *access, PyObject *pd);
 
 } // namespace vext::python

@@ -3,35 +3,41 @@
 from __future__ import annotations
 
 import ctypes
-from contextlib import contextmanager
-from errno import EBADF
+from errno import EBADF, ESTALE
 from numbers import Integral
-from typing import Any, Iterator
+from typing import Any, Protocol
 
-from . import _native, _tensors
+from . import _native, _tensors, _torch
 from ._lifetime import Scoped
 from ._pyverbs import SGE
 from .errors import UsageError
 
 
+class ScatterGatherEntry(Protocol):
+    """The type of a pyverbs SGE, for which pyverbs declares none."""
+
+    addr: int
+    length: int
+    lkey: int
+
+
 class Hold(_native.Hold, Scoped):
-    """A range of memory, and once a call has acquired it, something to release."""
+    """A range of memory, and once a call has acquired it, something to release.
+
+    A call that makes one closes it on any exception, since the traceback would keep it. That takes
+    a plain try around all up to the return: an interrupt can come inside a context manager's exit.
+    """
 
     __slots__ = ()
-
-    @contextmanager
-    def _closed_on_error(self) -> Iterator[None]:
-        """The traceback would otherwise keep it, and keep its buffer locked."""
-        try:
-            yield
-        except BaseException:
-            self.close()
-            raise
 
     def _locate(self, memory: Any, length: int | None, offset: int, access: int = 0,
                 pd: int = 0) -> None:
         """Takes a buffer, a tensor or an address, and keeps the first two until close."""
         if self._locate_plain(memory, length, offset, access, pd):
+            return
+        if _torch.is_tensor(memory):
+            tensor = self._keeper = _torch.Tensor(memory)
+            self._locate_range(tensor.start, tensor.size, False, length, offset, access, pd)
             return
         # NumPy's integers and c_void_p are buffers too, but nobody means their own few bytes.
         if isinstance(memory, ctypes.c_void_p):
@@ -62,7 +68,7 @@ class Hold(_native.Hold, Scoped):
             start = self.addr
         if found.size and (not start or (start + found.size) >> 64):
             raise UsageError(f'The array cannot have {found.size} bytes at {start:#x}')
-        self._locate_range(start, found.size, found.read_only, length, offset)
+        self._locate_range(start, found.size, found.read_only, length, offset, access, pd)
 
 
 def range_of(memory: Any, length: int | None, offset: int) -> tuple[int, int]:
@@ -77,12 +83,26 @@ class Keyed(Hold):
 
     __slots__ = ()
 
+    def _why_moved(self) -> str | None:
+        if _torch.has_moved(self._keeper):
+            return ("The tensor's memory has moved, as by resize_, set_, share_memory_ or a "
+                    'multiprocessing queue: release this handle, and get another')
+        if _torch.pools and _torch.is_in_moved_pool(self):
+            return ('These addresses are in a pool whose tensor has moved: release its handles, '
+                    'close the pool, and get another handle')
+        return None
+
     def _check_held(self) -> None:
+        """Comes before a key is given out in any form."""
         if self.closed:
-            raise UsageError(f'The {type(self).__name__} has been released', EBADF)
+            raise UsageError(f'The {type(self).__name__} has been released: take its keys before '
+                             'that, and keep it until the work request completes', EBADF)
+        if (self._keeper or _torch.pools) and (why := self._why_moved()):
+            raise UsageError(why, ESTALE)
 
     @property
     def lkey(self) -> int:
+        """Like rkey and sge, EBADF after the release, and ESTALE once its tensor has moved."""
         self._check_held()
         return self._lkey
 
@@ -96,8 +116,12 @@ class Keyed(Hold):
         """The rights that it was registered with."""
         return self._access
 
-    def sge(self, offset: int = 0, length: int | None = None) -> SGE:
-        """A scatter/gather entry for the range that was asked for, or for a part of it."""
+    def sge(self, offset: int = 0, length: int | None = None) -> ScatterGatherEntry:
+        """A scatter/gather entry for the range that was asked for, or for a part of it.
+
+        It does not hold the handle, so keep that until the work request completes.
+        """
         offset, length = _native.part(self.length, offset, length)
         length = _native.unsigned(length, 32, "an SGE's length")
-        return SGE(self._wire_addr() + offset, length, self.lkey)
+        entry: ScatterGatherEntry = SGE(self._wire_addr() + offset, length, self.lkey)
+        return entry

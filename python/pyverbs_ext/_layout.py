@@ -26,7 +26,8 @@ _mr_offsets: list[int] = []
 
 
 def _unknown(what: str) -> ExtError:
-    return ExtError(f'Cannot verify the layout of this version of pyverbs: {what}', EOPNOTSUPP)
+    return ExtError(f'Cannot verify the layout of this version of pyverbs: {what}; open the cache '
+                    'with a registrar in place of a PD', EOPNOTSUPP)
 
 
 def _found(struct: _T | None, what: str) -> _T:

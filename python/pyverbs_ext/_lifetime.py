@@ -80,7 +80,9 @@ class Core(_native.Core):
             raise UsageError(f'Cannot close a {self.what} from inside a call to one', EDEADLK)
         error = _native.run_as_call(self._shut_down)
         if error:
-            state = 'still in use' if self in _cores else 'closed, but a deregistration failed'
+            state = ('still in use, so first release the handles that others hold of it'
+                     if self in _cores else
+                     'closed, but an MR failed to deregister, perhaps for a window bound to it')
             raise ExtError(f'The {self.what} is {state}', error)
 
 

@@ -6,7 +6,6 @@ No object is an instance of a stand-in, so an argument that should be one is ref
 from __future__ import annotations
 
 import importlib.util
-import os
 from typing import TYPE_CHECKING, Any
 
 __all__ = ['CMID', 'Context', 'Device', 'MR', 'PD', 'PyverbsRDMAError', 'PyverbsUserError', 'SGE']
@@ -29,8 +28,7 @@ else:
 
     class PyverbsRDMAError(Exception):
         def __init__(self, message: str, error_code: int = -1) -> None:
-            known = error_code != -1
-            super().__init__(f'{message}: {os.strerror(error_code)}' if known else message)
+            super().__init__(message)
             self.error_code = error_code
 
     class PyverbsUserError(Exception):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Finds the bytes of an array that is not a buffer, such as a PyTorch or CuPy tensor.
+"""Finds the bytes of an array that is not a buffer, such as one of CuPy or JAX.
 
 Only its description is read. The bytes may be on a device, where the CPU must not touch them.
 """
@@ -31,7 +31,7 @@ class Bytes(NamedTuple):
     buffer: Any = None
 
 
-def _dense_size(shape: Sequence[int], strides: Sequence[int] | None, item_size: int) -> int:
+def dense_size(shape: Sequence[int], strides: Sequence[int] | None, item_size: int) -> int:
     """In bytes, as the strides are. The dimensions may come in any order, but leave no gap."""
     if any(count < 0 for count in shape):
         raise UsageError(f'The array has a negative shape, {tuple(shape)}')
@@ -40,7 +40,8 @@ def _dense_size(shape: Sequence[int], strides: Sequence[int] | None, item_size: 
         step = item_size
         for stride, count in sorted(zip(strides, shape)):
             if count > 1 and stride != step:
-                raise UsageError('The array is not contiguous')
+                raise UsageError('The array is not contiguous: copy it, or pass the whole with an '
+                                 'offset and a length')
             step *= count
     return size
 
@@ -68,7 +69,7 @@ def _from_interface(name: str, interface: Any) -> Bytes:
         if len(strides) != len(shape):
             raise UsageError(f'The shape and the strides of {name} differ in length')
     # A Unicode string's size is in characters.
-    size = _dense_size(shape, strides, int(item[2]) * (4 if item[1] == 'U' else 1))
+    size = dense_size(shape, strides, int(item[2]) * (4 if item[1] == 'U' else 1))
 
     data = interface.get('data')
     if isinstance(data, tuple) and len(data) == 2:
@@ -102,17 +103,20 @@ def _from_dlpack(capsule: object, keeper: list[Any]) -> Bytes:
     if odd_bits:
         raise UsageError('The elements of the DLPack tensor are not whole bytes')
     steps = [each * item_size for each in memoryview(strides).cast('q')] if strides else None
-    size = _dense_size(memoryview(shape).cast('q'), steps, item_size)
+    size = dense_size(memoryview(shape).cast('q'), steps, item_size)
     return Bytes(data + offset if data else 0, size, read_only)
 
 
-def _exportable(array: Any) -> Any:
-    """Deals with what PyTorch keeps outside a tensor's bytes."""
+def check_resolved(array: Any) -> None:
     for pending, cure in ('is_conj', 'resolve_conj'), ('is_neg', 'resolve_neg'):
         if hasattr(array, cure) and getattr(array, pending)():
             raise UsageError(f"The tensor's bytes are not its values: call {cure}() first")
-    # It exports no tensor that requires a gradient, but a detached one has the same memory. That
-    # one also keeps the memory if the original is given another.
+
+
+def _exportable(array: Any) -> Any:
+    """For tensors that are like PyTorch's, and those of PyTorch 1."""
+    check_resolved(array)
+    # They export no tensor that requires a gradient, but a detached one has the same memory.
     if hasattr(array, 'requires_grad') and hasattr(array, 'detach'):
         return array.detach()
     return array

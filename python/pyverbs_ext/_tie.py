@@ -68,7 +68,7 @@ class Tie:
             tie._enlist()
         me = threading.get_ident()
         if _closers.setdefault(id(self._pd), me) != me:
-            raise ExtError('Another thread is closing the PD', EBUSY)
+            raise ExtError('Another thread is closing the PD, so leave it to that one', EBUSY)
         try:
             self.core.close()
         finally:

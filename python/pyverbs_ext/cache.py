@@ -5,7 +5,7 @@ from __future__ import annotations
 from errno import EBADF, EBUSY
 from typing import Any, Iterable, NamedTuple, Protocol
 
-from . import _native
+from . import _native, _torch
 from ._holds import Hold, range_of
 from ._lifetime import Core, Owner
 from ._native import unsigned
@@ -18,9 +18,15 @@ from .handles import Batch, CachedMR, Pool
 
 
 class Registrar(Protocol):
-    """Replaces ibv_reg_mr and ibv_dereg_mr. Runs on any thread, and may not call the cache.
+    """Replaces ibv_reg_mr and ibv_dereg_mr.
 
-    To take dma-bufs, either kind also has reg_dmabuf(pd, fd, offset, length, iova, access).
+    It runs on any thread, with signals blocked. Calling the cache or closing its PD from it gives
+    EDEADLK. An exception from reg becomes the cause of get's error, and gives it its errno. dereg
+    can also run from the collector, in the middle of anything, so a lock that it takes must be an
+    RLock. Exit waits for a callback that is running, even on a daemon thread.
+
+    To take dma-bufs, either kind also has reg_dmabuf(pd, fd, offset, length, iova, access), which
+    returns what reg would. Otherwise device memory goes to reg, and get_dmabuf gives EOPNOTSUPP.
     """
 
     def reg(self, addr: int, length: int, access: int) -> Any:
@@ -76,6 +82,12 @@ class CacheStats(NamedTuple):
     device_idle_bytes: int
     max_device_idle_bytes: int
     keep_keys: bool
+    merges: int
+    """Entries that a wider one has taken the place of."""
+    wasted_evictions: int
+    """Entries evicted for a limit before any hit. If this keeps rising, the cache is too small."""
+    memlock_limit: int
+    """RLIMIT_MEMLOCK if max_bytes comes from that, or else 0."""
 
 
 class _AddedPD(Hold):
@@ -108,7 +120,17 @@ def is_registering() -> bool:
 class MRCache(Owner):
     """A registration cache on a PD, which closes it before closing itself.
 
-    :param pd: a PD, or a CMID for the PD of its QP; may be None with a registrar
+    It keeps its PDs, its pools' buffers and its registrar alive. If one of those refers back to the
+    cache, close it yourself. Opening it, or add_pd, must not overlap another thread's close of that
+    PD. While a PD's close waits for calls, a second thread's close of it gives EBUSY.
+
+    Closing one of several objects of one name removes the pools and PDs that it added, and gives
+    EBUSY while the others hold handles of those. They share a source until one removes it.
+
+    :param pd: a PD, or a CMID for the PD of its QP; may be None with a registrar. CMIDs on one
+        device share that PD unless they were given another. cmid.pd itself is refused, because
+        librdmacm frees it without notice. Close the cache before the device's last CMID, or
+        librdmacm cannot free its PD until the process ends
     :param name: attach to this PD's cache of that name, or create it; None: private
     :param max_bytes: and max_regions, limits on what is kept; 0: the default
     :param ordered_unmaps: the promise of VEXT_MR_CACHE_ORDERED_UNMAPS
@@ -141,10 +163,10 @@ class MRCache(Owner):
             pd: int = 0) -> CachedMR:
         """A registration of the pages that are mapped now.
 
-        :param buffer: anything with the buffer protocol, an array interface or DLPack, or an
-            address
+        :param buffer: an address, a PyTorch tensor, or anything with the buffer protocol,
+            __cuda_array_interface__, __array_interface__ or __dlpack__, tried in that order
         :param length: in bytes from offset; for a buffer the default is the rest of it
-        :param access: IBV_ACCESS_* flags
+        :param access: IBV_ACCESS_* flags; a get with IBV_ACCESS_MW_BIND is never cached
         :param cover: a remote key may cover more than was asked, and stays valid after its put
         :param lookup: never register: ENOENT instead
         :param exclusive: an MR that nobody else holds until this one is released
@@ -154,33 +176,43 @@ class MRCache(Owner):
             return self.get_many([Slice(buffer, length, access, offset, pd)], cover=cover,
                                  lookup=lookup, exclusive=exclusive)[0]
         mr = CachedMR(self._core, self)
-        # Not _closed_on_error, which costs as much as a hit.
         try:
             mr._locate(buffer, length, offset, access)
             _native.get(mr, cover, lookup, exclusive)
+            return mr
         except BaseException:
             mr.close()
             raise
-        return mr
 
     def get_many(self, slices: Iterable[Slice], *, cover: bool = False, lookup: bool = False,
                  exclusive: bool = False) -> Batch:
         """A get for each slice, in one call. If one fails, nothing is held."""
         if not isinstance(slices, Iterable):
             raise UsageError(f'Expected an iterable of Slice, not {type(slices).__name__}')
-        batch = Batch(self._core)
+        core = self._core
+        batch = Batch(core)
+        mrs = batch._mrs
+        # By id. Each is described once, however many slices it has.
+        tensors: dict[int, _torch.Tensor] = {}
         try:
             for each in slices:
                 if not isinstance(each, Slice):
                     raise UsageError(f'Expected a Slice, not {type(each).__name__}')
-                mr = CachedMR(self._core, self)
-                batch._mrs.append(mr)
-                mr._locate(each.buffer, each.length, each.offset, each.access, each.pd)
-            _native.get_many(self._core, tuple(batch), cover, lookup, exclusive)
+                buffer, length, access, offset, pd = each
+                mr = CachedMR(core, self)
+                mrs.append(mr)
+                if tensors and (tensor := tensors.get(id(buffer))):
+                    mr._keeper = tensor
+                    mr._locate_range(tensor.start, tensor.size, False, length, offset, access, pd)
+                else:
+                    mr._locate(buffer, length, offset, access, pd)
+                    if type(mr._keeper) is _torch.Tensor:
+                        tensors[id(buffer)] = mr._keeper
+            _native.get_many(core, tuple(mrs), cover, lookup, exclusive)
+            return batch
         except BaseException:
             batch.close()
             raise
-        return batch
 
     def get_dmabuf(self, fd: Any, length: int, access: int = 0, *, offset: int = 0,
                    iova: int | None = None, cover: bool = False, lookup: bool = False,
@@ -193,14 +225,20 @@ class MRCache(Owner):
         offset = unsigned(offset, 64, 'offset')
         iova = offset if iova is None else unsigned(iova, 64, 'iova')
         mr = CachedMR(self._core, self)
-        with mr._closed_on_error():
+        try:
             _native.get_dmabuf(mr, _descriptor(fd), offset, iova, unsigned(length, 64, 'length'),
                                unsigned(access, 32, 'access'), unsigned(pd, 32, 'pd'), cover,
                                lookup, exclusive)
-        return mr
+            return mr
+        except BaseException:
+            mr.close()
+            raise
 
     def add_source(self, extension: str) -> None:
-        """Caches the device memory that the extension knows, such as 'vext-cuda-memory'."""
+        """Caches the device memory that the extension knows, such as 'vext-cuda-memory'.
+
+        Without a source, each get of such memory registers afresh.
+        """
         _native.add_source(self._core, c_string(extension, 'extension'))
 
     def remove_source(self, extension: str) -> None:
@@ -208,21 +246,26 @@ class MRCache(Owner):
         _native.remove_source(self._core, c_string(extension, 'extension'))
 
     def add_pd(self, pd: PD | CMID) -> int:
-        """Returns the PD's index for gets. Until remove_pd, closing the PD closes the cache."""
+        """Returns the PD's index for gets; the cache's first PD is 0.
+
+        Until remove_pd the PD stays alive, and closing it closes the cache.
+        """
         adapter = self._core.adapter
         if adapter and not adapter.takes_pds:
             raise UsageError('A registrar needs the method reg_on to serve several PDs')
-        return self._core.run(lambda: self._add_pd(pd))
-
-    def _add_pd(self, pd: PD | CMID) -> int:
         added = _AddedPD(self._core)
-        added.tie = tie_to(pd, self._core)
-        try:
+
+        def add() -> None:
+            added.tie = tie_to(pd, self._core)
             _native.add_pd(added, added.tie.pointer())
-        finally:
-            if added.closed:
+
+        try:
+            self._core.run(add)
+            return added._pd
+        except BaseException:
+            if added._release() is None and hasattr(added, 'tie'):
                 added.tie.untie()
-        return added._pd
+            raise
 
     def remove_pd(self, index: int) -> None:
         """Once for each add_pd. The last gives EBUSY, and no change, while the PD has handles."""
@@ -231,12 +274,11 @@ class MRCache(Owner):
             if isinstance(each, _AddedPD) and each._pd == index:
                 error = self._core.run(each._release)
                 if error:
-                    raise ExtError('The PD still has handles' if error == EBUSY
-                                   else 'The PD is removed, but a deregistration failed', error)
+                    raise ExtError(_native.last_error(), error)
                 # For None, another thread has removed this one.
                 if error == 0:
                     return
-        raise UsageError(f'No PD with the index {index} was added')
+        raise UsageError(f'The index {index} is not from add_pd, or has been removed')
 
     def add_pool(self, buffer: Any, length: int | None = None, access: int = 0, *,
                  offset: int = 0) -> Pool:
@@ -245,10 +287,39 @@ class MRCache(Owner):
         The arguments are those of get. The buffer stays alive and in place until the pool closes.
         """
         pool = Pool(self._core)
-        with pool._closed_on_error():
+        try:
             pool._locate(buffer, length, offset, access)
             _native.add_pool(pool)
-        return pool
+            if isinstance(pool._keeper, _torch.Tensor):
+                _torch.note_pool(pool)
+            return pool
+        except BaseException:
+            pool.close()
+            raise
+
+    def get_pieces(self, pool: Pool, *, pd: int = 0) -> Batch:
+        """A handle for each registration of the pool on one PD, in address order, with its rights.
+
+        A pool has several if the device cannot register it whole.
+        """
+        if not isinstance(pool, Pool):
+            raise UsageError(f'Expected a Pool, not {type(pool).__name__}')
+        pd = unsigned(pd, 32, 'pd')
+        batch = Batch(self._core)
+        mrs = batch._mrs
+        try:
+            count = 1
+            while len(mrs) < count:
+                mrs += [CachedMR(self._core, self) for _ in range(count - len(mrs))]
+                count = _native.get_pieces(self._core, pool, pd, tuple(mrs))
+            del mrs[count:]
+            if isinstance(pool._keeper, _torch.Tensor):
+                for mr in mrs:
+                    mr._keeper = pool._keeper
+            return batch
+        except BaseException:
+            batch.close()
+            raise
 
     def invalidate(self, buffer: Any, length: int | None = None, *, offset: int = 0) -> None:
         """Retires every entry that overlaps the range, and deregisters the idle ones.
@@ -256,6 +327,13 @@ class MRCache(Owner):
         ETIMEDOUT if another thread is held up in deregistering one.
         """
         _native.invalidate(self._core, *range_of(buffer, length, offset))
+
+    def evict(self, buffer: Any, length: int | None = None, *, offset: int = 0) -> None:
+        """Has the cache's thread deregister the idle entries that overlap the range, and waits.
+
+        Unlike invalidate, it leaves held entries current. ETIMEDOUT after a second of no progress.
+        """
+        _native.evict(self._core, *range_of(buffer, length, offset))
 
     def flush(self) -> None:
         """Deregisters every idle entry, and reports any deregistration that failed unseen."""

@@ -60,6 +60,11 @@ def get_ext_failures() -> list[Extension]:
     return _extensions(_native.get_ext_failures())
 
 
+def last_error() -> str:
+    """The sentence about this thread's last failure in C, as after a call through an OpsTable."""
+    return _native.last_error()
+
+
 def have_ext_ops(device: Context | Device | str | bytes | None, name: str) -> bool:
     return _native.have_ext_ops(device_name(device), c_string(name, 'name'))
 

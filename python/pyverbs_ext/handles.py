@@ -15,7 +15,9 @@ class CachedMR(Keyed):
     """A handle from MRCache.get. It keeps its buffer alive until it is released.
 
     put and close release it, and a second call does nothing. The last put ends a remote key, unless
-    the get had cover or the cache has keep_keys.
+    the get had cover or the cache has keep_keys. Collection releases it too, but a traceback keeps
+    the handles in its frames, as that of a cancelled task does. A tensor that comes by DLPack and
+    refers back to its handle is never collected.
     """
 
     __slots__ = ()
@@ -27,11 +29,19 @@ class CachedMR(Keyed):
         return _native.revoke(self)
 
     def is_current(self) -> bool:
-        """False if the pages have changed or may have, were never watched, or it is released."""
-        return _native.is_current(self)
+        """False if the pages have changed or may have, were neither watched nor in a pool, or
+        belonged to a tensor that has moved, or if it is released.
+        """
+        return _native.is_current(self) and not self._why_moved()
 
     def as_mr(self) -> MR:
-        """A pyverbs MR of the range that was asked for. Closing either of the two ends both."""
+        """A pyverbs MR, for the calls that take no other: a CMID's posts, and MWBindInfo.
+
+        Its buf and length are those that were asked for. It keeps the handle alive, which then
+        waits for the cycle collector if dropped. Closing either ends both, and its keys become 0,
+        so that posting it fails. read and write check their bounds, and need a handle of a buffer.
+        rereg gives EOPNOTSUPP. With a registrar, bind windows to registration instead.
+        """
         mr = self._borrower
         if mr is None:
             # It becomes the borrower, unless another thread's has meanwhile.
@@ -60,7 +70,7 @@ class CachedMR(Keyed):
 
 
 class Batch(Scoped, Sequence[CachedMR]):
-    """The handles from MRCache.get_many, in the order of its slices.
+    """The handles from MRCache.get_many in the order of its slices, or from get_pieces.
 
     Each can be released alone, and outlives a batch that is dropped without being closed.
     """
@@ -99,6 +109,9 @@ class Batch(Scoped, Sequence[CachedMR]):
 
 class Pool(Hold):
     """From MRCache.add_pool. It lasts until it or its cache is closed, even if it is dropped.
+
+    So long, its buffer stays alive and cannot be resized or closed. If it is a PyTorch tensor that
+    moves, handles of its addresses give no keys until the pool is closed.
 
     close deregisters it and lets go of its buffer: EBUSY, and no change, while it has handles.
     """

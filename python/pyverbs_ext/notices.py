@@ -49,7 +49,10 @@ class Subscription(Hold):
 
 
 class Notice(NamedTuple):
-    """The members of struct vext_sa_event. Those that its trap does not have are zero."""
+    """The members of struct vext_sa_event, with trap for trap_number.
+
+    Those that its trap does not have are zero.
+    """
 
     subscription: Subscription
     trap: int
@@ -85,7 +88,10 @@ def _notice(subscription: Subscription, members: tuple[Any, ...]) -> Notice:
 
 
 class NoticeChannel(Owner):
-    """Delivers the events of its subscriptions: to read, to get, or to "async for"."""
+    """Delivers the events of its subscriptions: to read, to get, or to "async for".
+
+    Such a loop ends within a second of the channel's close.
+    """
 
     def __init__(self) -> None:
         # Each event has a key of this, which is never used again. The core keeps the open ones.
@@ -108,14 +114,17 @@ class NoticeChannel(Owner):
         port, trap = _native.unsigned(port, 8, 'port'), _native.unsigned(trap, 16, 'trap')
         key, subscription = next(self._keys), Subscription(self._core)
         self._subscriptions[key] = subscription
-        with subscription._closed_on_error():
+        try:
             subscription.trap = trap
             subscription.ca, subscription.port, subscription.deferred = _native.subscribe(
                 subscription, device_name(device), port, trap, key)
-        return subscription
+            return subscription
+        except BaseException:
+            subscription.close()
+            raise
 
     def try_read(self) -> Notice | Reset | None:
-        """The next event, or None. Raises ExtError, once, for a subscription that has ended."""
+        """The next event, or None. Raises ExtError once if a restarted daemon refuses one."""
         while event := _native.get_notice(self._core):
             key, status, members = event
             # Another thread may have closed and dropped it meanwhile.
@@ -126,7 +135,8 @@ class NoticeChannel(Owner):
                 return Reset(subscription)
             if status:
                 subscription.close()
-                raise ExtError('A subscription has ended', status)
+                raise ExtError('vext-noticed has restarted and refused a subscription; its log '
+                               'says why', status)
             return _notice(subscription, members)
         return None
 

@@ -72,7 +72,7 @@ class Channel(Owner):
 
     def _check_process(self) -> None:
         if os.getpid() != self._pid:
-            raise ExtError('The channel belongs to the parent process', ESTALE)
+            raise ExtError('The channel was inherited through a fork, so open a new one', ESTALE)
 
     def fileno(self) -> int:
         """Readable when read_events may have something. Only poll it."""
@@ -100,23 +100,37 @@ class Channel(Owner):
         return self._seen
 
     def _new_watch(self, buffer: Any, length: int | None, offset: int) -> Watch:
+        self._check_process()
         watch = Watch(self._core, self)
         watch._locate(*range_of(buffer, length, offset), offset=0)
         return watch
 
     def watch(self, buffer: Any, length: int | None = None, *, cookie: int = 0,
               offset: int = 0) -> Watch:
-        """Watches a buffer, without keeping it alive, or an address and a length."""
+        """Watches a buffer, without keeping it alive, or an address and a length.
+
+        Keep the Watch. RefusedError if the monitor cannot vouch for the range.
+        """
         watch = self._new_watch(buffer, length, offset)
-        _native.watch(watch, unsigned(cookie, 64, 'cookie'))
-        return watch
+        try:
+            _native.watch(watch, unsigned(cookie, 64, 'cookie'))
+            return watch
+        except BaseException:
+            watch.close()
+            raise
 
     def watch_pinned(self, buffer: Any, length: int | None = None, *, pin: Callable[[], Any],
                      unpin: Callable[[Any], object], cookie: int = 0, offset: int = 0) -> Watch:
         """Watches and pins in the one safe order. Every pin but Watch.pin is undone."""
         watch = self._new_watch(buffer, length, offset)
-        _native.watch_pinned(watch, unsigned(cookie, 64, 'cookie'), pin, unpin)
-        return watch
+        try:
+            _native.watch_pinned(watch, unsigned(cookie, 64, 'cookie'), pin, unpin)
+            return watch
+        except BaseException:
+            if not watch.closed:
+                watch.close()
+                unpin(watch.pin)
+            raise
 
     def _tie_to(self, pd: PD | CMID) -> Tie:
         """The registrations on one PD have a core of their own, for the PD to close."""
@@ -134,16 +148,21 @@ class Channel(Owner):
     def reg_mr(self, pd: PD | CMID, buffer: Any, length: int | None = None, access: int = 0, *,
                cookie: int = 0, offset: int = 0) -> WatchedMR:
         """watch_pinned with ibv_reg_mr. The PD stays alive until it or the channel is closed."""
+        self._check_process()
         cookie = unsigned(cookie, 64, 'cookie')
         tie = self._core.run(lambda: self._tie_to(pd))
         mr = WatchedMR(tie.core, self)
-        with mr._closed_on_error():
+        try:
             mr._locate(buffer, length, offset, access)
             tie.core.run(lambda: _native.reg_mr(mr, tie.pointer(), cookie))
-        return mr
+            return mr
+        except BaseException:
+            mr.close()
+            raise
 
     def read_events(self) -> list[Event]:
         """Every event that is pending. Never waits for one."""
+        self._check_process()
         events, self._seen = _native.read_events(self._core)
         return [_event(*each) for each in events]
 
@@ -151,10 +170,12 @@ class Channel(Owner):
         """True if all that read_events has not reported is mapped as it was; False if there are
         events to read. EBUSY if other threads kept unmapping, so that nobody can tell now.
         """
+        self._check_process()
         return _native.check(self._core)
 
     def settle(self) -> bool:
         """Waits a bounded time for every change to show in generation. False if it ran out."""
+        self._check_process()
         return _native.settle(self._core)
 
     def confirm(self, buffer: Any, length: int | None = None, *, offset: int = 0) -> bool:
@@ -162,4 +183,5 @@ class Channel(Owner):
 
         It also fires that watch if they have changed without an event, as by shmat(SHM_REMAP).
         """
+        self._check_process()
         return _native.confirm(self._core, *range_of(buffer, length, offset))

@@ -2,8 +2,10 @@
 """What the tests share: memory that can be remapped, and a device."""
 import contextlib
 import ctypes
+import itertools
 import mmap
 import signal
+import sys
 import unittest
 
 from pyverbs.device import Context, get_device_list
@@ -61,6 +63,32 @@ class TestCase(unittest.TestCase):
         with self.assertRaisesRegex(PyverbsError, text) as caught:
             yield caught
         self.assertEqual((caught.exception.errno, caught.exception.error_code), (errno, errno))
+
+    def interrupt_each_line(self, acquire, check):
+        """Interrupts acquire at each line that it runs in turn, and checks while the traceback
+        still lives. Returns what it gives when it is left alone.
+        """
+        for stop in itertools.count():
+            lines = itertools.count()
+
+            def trace(frame, event, _):
+                if event == 'line' and next(lines) == stop:
+                    raise KeyboardInterrupt
+                # Signals are blocked while a registrar runs, and _layout's loops acquire nothing.
+                package, _, module = frame.f_globals.get('__name__', '').partition('.')
+                wanted = package == 'pyverbs_ext' and module not in ('_registrar', '_layout')
+                return trace if wanted else None
+
+            sys.settrace(trace)
+            try:
+                result = acquire()
+            except KeyboardInterrupt:
+                check()
+            else:
+                self.assertGreater(stop, 0)
+                return result
+            finally:
+                sys.settrace(None)
 
     def own(self, thing):
         self.addCleanup(thing.close)

@@ -40,7 +40,7 @@ class NoPyverbsTest(unittest.TestCase):
         self.assertEqual(ext.get_ext_failures(), [])
 
     def test_errors(self):
-        with self.assertRaisesRegex(ext.ExtError, os.strerror(errno.ENOENT)) as caught:
+        with self.assertRaisesRegex(ext.ExtError, r'nothing cached[^:]* \(ENOENT\)$') as caught:
             self.cache.get(self.memory, lookup=True)
         self.assertEqual((caught.exception.errno, caught.exception.error_code), (errno.ENOENT,) * 2)
         with self.assertRaisesRegex(ext.UsageError, 'Expected a pyverbs PD'):

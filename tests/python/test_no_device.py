@@ -7,6 +7,7 @@ import errno
 import gc
 import mmap
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -74,6 +75,40 @@ class CacheTest(TestCase):
         self.assertEqual(sorted(filter(None, stats.invalidations_by_reason.values())), [1, 1])
         self.assertFalse(self.registrar.live)
 
+    def test_evict_takes_only_what_is_idle(self):
+        with self.cache.get(self.memory) as mr:
+            self.cache.evict(self.memory)
+            self.assertTrue(mr.is_current())
+        self.assertEqual(self.registrar.live, {1})
+        self.cache.evict(self.memory, 8, offset=PAGE)
+        self.assertFalse(self.registrar.live)
+
+    def test_merges_and_wasted_evictions_are_counted(self):
+        for length in PAGE, 2 * PAGE:
+            self.cache.get(self.memory, length).put()
+        stats = self.cache.query()
+        self.assertEqual((stats.merges, stats.wasted_evictions), (1, 0))
+        spread = pages(count=8)
+        with ext.MRCache(None, registrar=Registrar(), max_regions=1, max_bytes=1 << 20) as cache:
+            for page in 6, 3, 0:
+                cache.get(spread, 8, offset=page * PAGE).put()
+            stats = cache.query()
+        self.assertEqual((stats.merges, stats.wasted_evictions, stats.memlock_limit), (0, 2, 0))
+
+    def test_errors_have_the_librarys_sentences(self):
+        for call in (lambda: self.cache.get(self.memory, lookup=True),
+                     lambda: self.cache.get_many([ext.Slice(self.memory)], lookup=True)):
+            with self.fails(errno.ENOENT, r'nothing cached[^:]* \(ENOENT\)$') as caught:
+                call()
+        self.assertIn('nothing cached', ext.last_error())
+        copied = pickle.loads(pickle.dumps(caught.exception))
+        self.assertEqual((str(copied), copied.errno), (str(caught.exception), errno.ENOENT))
+
+        self.registrar.before_reg = mock.Mock(side_effect=OSError(errno.EFAULT, 'no'))
+        read_only = mmap.mmap(-1, PAGE, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+        with self.fails(errno.EFAULT, '4 KiB.*read-only, so ask for no right to write'):
+            self.cache.get(numpy.frombuffer(read_only).ctypes.data, PAGE, LOCAL_WRITE)
+
     def test_exclusive(self):
         with self.cache.get(self.memory, exclusive=True) as one, self.cache.get(self.memory) as two:
             self.assertNotEqual(one.lkey, two.lkey)
@@ -112,6 +147,26 @@ class CacheTest(TestCase):
         start = array.ctypes.data
         for pointer in start, numpy.uint64(start), ctypes.c_void_p(start):
             self.assertEqual(self.cache.get(pointer, 8).addr, start)
+
+    def test_an_array_may_have_its_dimensions_in_any_order(self):
+        whole = numpy.zeros((4, 1, 5, 6))
+        with self.cache.get(whole.transpose(2, 0, 1, 3)) as mr:
+            self.assertEqual((mr.addr, mr.length), (whole.ctypes.data, whole.nbytes))
+        overlapping = numpy.lib.stride_tricks.as_strided(whole, (2, 2, 2), (8, 8, 32))
+        for array in whole.transpose(2, 0, 1, 3)[1:], whole[..., ::-1], overlapping:
+            with self.fails(errno.EINVAL, 'not contiguous'):
+                self.cache.get(array)
+
+    def test_objects_and_masks_are_refused(self):
+        for array in (numpy.zeros(4, object), numpy.zeros((), object), numpy.zeros(4, 'i4,O'),
+                      numpy.zeros(4, 'M8[s],O'), (ctypes.py_object * 4)()):
+            with self.subTest(array), self.fails(errno.EINVAL, 'Python objects'):
+                self.cache.get(array, access=LOCAL_WRITE)
+        masked = numpy.ma.array([1, 2], mask=[0, 1])
+        with self.fails(errno.EINVAL, 'masked'):
+            self.cache.get(masked)
+        for array in masked.data, numpy.zeros(2, [('Odd', 'i8')]):
+            self.assertEqual(self.cache.get(array).length, 16)
 
     def test_bad_input(self):
         for arguments in [(numpy.zeros(8)[::2],), (b'',), ('text',), (4096,), (-1, 1), (1, 1 << 64),
@@ -335,6 +390,7 @@ class ChannelTest(TestCase):
         with self.fails(errno.EMEDIUMTYPE) as caught:
             self.channel.watch(mmap.mmap(-1, PAGE))
         self.assertIn('kind', caught.exception.reason)
+        self.assertIn('without the module', str(caught.exception))
 
     def test_a_pin_that_changes_pages_is_made_again(self):
         pins, undone = [], []
@@ -365,6 +421,11 @@ class ChannelTest(TestCase):
 
 
 class ExtensionTest(TestCase):
+    def test_a_python_without_the_gil_is_refused(self):
+        program = 'import sys; sys._is_gil_enabled = lambda: False; import pyverbs_ext'
+        result = subprocess.run([sys.executable, '-Bc', program], capture_output=True, text=True)
+        self.assertIn('ImportError: pyverbs_ext needs the GIL', result.stderr)
+
     def test_listing_and_look_up(self):
         self.assertIn('vext-mr-cache', [each.name for each in ext.get_ext_list()])
         self.assertEqual(ext.get_ext_failures(), [])

@@ -6,6 +6,7 @@ import itertools
 import mmap
 import os
 import signal
+import threading
 import weakref
 
 import pyverbs_ext as ext
@@ -135,6 +136,49 @@ class PoolTest(Base):
         with self.fails(errno.EACCES):
             self.cache.add_pool(b'ab', access=LOCAL_WRITE)
         self.assert_nothing_is_held()
+
+    def test_ctrl_c_during_an_add_keeps_nothing(self):
+        # The registrar's thread has signals blocked, so this one arrives when the add is done.
+        self.registrar.before_reg = lambda: signal.pthread_kill(threading.main_thread().ident,
+                                                                signal.SIGINT)
+        self.assertRaises(KeyboardInterrupt, self.cache.add_pool, self.memory)
+        self.assertEqual((self.registrar.made, self.cache.query().pools), (1, 0))
+        self.assert_nothing_is_held()
+
+    def test_an_interrupt_at_any_line_keeps_nothing(self):
+        def check():
+            self.cache.flush()
+            self.assertFalse(self.registrar.live)
+
+        for acquire in (lambda: self.cache.add_pool(self.memory),
+                        lambda: self.cache.get(self.memory),
+                        lambda: self.cache.get_many([Slice(self.memory)] * 2)):
+            self.interrupt_each_line(acquire, check).close()
+        self.assert_nothing_is_held()
+
+    def test_the_pieces_of_a_pool(self):
+        class Small(Registrar):
+            def reg(self, addr, length, access):
+                if length > PAGE:
+                    raise OSError(errno.EINVAL, 'too large')
+                return super().reg(addr, length, access)
+
+        cache = self.own(ext.MRCache(None, registrar=Small()))
+        pool = cache.add_pool(self.memory, access=REMOTE_READ)
+        with cache.get_pieces(pool) as pieces:
+            self.assertEqual([(mr.addr - pool.addr, mr.length, mr.access) for mr in pieces],
+                             [(page * PAGE, PAGE, REMOTE_READ) for page in range(4)])
+            self.assertEqual(len({mr.rkey for mr in pieces}), 4)
+            with self.fails(errno.EBUSY, 'put them first'):
+                pool.close()
+        for call in (lambda: cache.get_pieces(pool, pd=1), lambda: cache.get_pieces(None),
+                     lambda: self.cache.get_pieces(pool)):
+            with self.fails(errno.EINVAL):
+                call()
+        self.interrupt_each_line(lambda: cache.get_pieces(pool), lambda: None).close()
+        pool.close()
+        with self.fails(errno.EBADF):
+            cache.get_pieces(pool)
 
     def test_a_named_cache_that_stays_open_keeps_no_pool_without_its_buffer(self):
         one, two = self.open('a'), self.open('a')

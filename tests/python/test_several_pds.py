@@ -27,6 +27,11 @@ class SeveralPDsTest(DeviceTestCase):
                 self.assertTrue(name == 'batch' or cache.closed)
             memory.close()
 
+    def test_an_interrupted_add_pd_adds_none(self):
+        cache, pd = ext.MRCache(self.pd), PD(self.ctx)
+        self.interrupt_each_line(lambda: cache.add_pd(pd),
+                                 lambda: self.assertEqual(cache.query().pds, 1))
+
     def test_a_pd_is_kept_until_its_last_remove(self):
         cache, pd = ext.MRCache(self.pd), PD(self.ctx)
         self.assertEqual([cache.add_pd(each) for each in (pd, self.pd, pd)], [1, 0, 1])
