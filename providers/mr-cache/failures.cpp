@@ -26,7 +26,7 @@ const char *why_not_pinned(Range range, uint32_t access)
 	return all_mappings_in(range, is_fine) == false
 		       ? why
 		       : "the kernel or the device refuses to pin this kind of memory, as it may a "
-			 "file that is mapped shared for writing, or what lies past a file's end";
+			 "file that is mapped shared, or what lies past a file's end";
 }
 
 std::string cause_of(int error, const Request &request, uint64_t pinned_bytes)

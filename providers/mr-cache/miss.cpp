@@ -160,13 +160,11 @@ Result<Made> Miss::run()
 			// Rounding to pages can take a range past the largest that the device
 			// registers, and devices differ in the error that they then give.
 			range = request_.range();
-		} else if (!is_shortage(pinned.error)) {
-			return Error{pinned.error};
 		} else if (refusal_ == VEXT_MR_BYPASS_UNMAPPED) {
 			// No eviction can help a range with a hole, and a huge one fails for its
 			// size first.
-			return Error{EFAULT};
-		} else if (!plan_.evicts || !relief.free_more()) {
+			return Error{is_shortage(pinned.error) ? EFAULT : pinned.error};
+		} else if (!is_shortage(pinned.error) || !plan_.evicts || !relief.free_more()) {
 			return Error{pinned.error};
 		} else if (!refusal_) {
 			range = scope_.range;

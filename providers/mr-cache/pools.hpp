@@ -37,9 +37,8 @@ struct Pool {
 
 	size_t count_pieces(size_t limit) const
 	{
-		return range.length() <= limit
-			       ? 1
-			       : (range.end - 1 - range.pages().start) / std::bit_floor(limit) + 1;
+		const size_t last = range.end - 1 - range.pages().start;
+		return range.length() <= limit ? 1 : (last >> (std::bit_width(limit) - 1)) + 1;
 	}
 	Piece piece(size_t number, size_t limit) const
 	{

@@ -36,8 +36,9 @@ vext_native_test(python/device-memory
   COMMAND ${run} test_device_memory)
 
 vext_guest_test(python/ummunotify KERNELS 6.12 ENV ${path} VEXT_MONITOR=ummunotify
-  COMMAND ${run} --dev rxe0 test_asyncio test_cmid test_lifetime test_several_pds test_traffic)
+  COMMAND ${run} --dev rxe0 test_asyncio test_cmid test_lifetime test_several_pds test_traffic
+          test_weights)
 foreach(monitor userfaultfd none)
   vext_guest_test(python/${monitor} KERNELS 6.1 NO_MODULE ENV ${path} VEXT_MONITOR=${monitor}
-    COMMAND ${run} --dev rxe0 test_traffic)
+    COMMAND ${run} --dev rxe0 test_traffic test_weights)
 endforeach()

@@ -8,7 +8,7 @@ namespace vext::cache {
 
 Claim Sources::claim(Range range)
 {
-	const Claim hosts{.source = host_, .surroundings = &surroundings_};
+	Claim hosts{.source = host_, .surroundings = &surroundings_};
 	if (!version_)
 		return hosts;
 	std::unique_lock guard(lock_);
