@@ -27,8 +27,7 @@ static inline unsigned long umn_range_pages(struct umn_range range)
 
 enum umn_slot_state {
 	UMN_SLOT_UNTOUCHED,
-	UMN_SLOT_SEALED, /* nothing was posted before the seal, and since only what may be harmless
-			  */
+	UMN_SLOT_SEALED, /* nothing was posted before the seal, and since only what may be harmless */
 	UMN_SLOT_FIRED,
 };
 

@@ -68,8 +68,7 @@ static void umn_quota_run_deferred(struct work_struct *work)
 	struct umn_deferred *deferred, *next;
 
 	/* The last one may free the quota. If the work is queued again, a later one holds it. */
-	llist_for_each_entry_safe(deferred, next, batch, link)
-	{
+	llist_for_each_entry_safe(deferred, next, batch, link) {
 		deferred->run(deferred);
 		module_put(THIS_MODULE);
 	}

@@ -418,8 +418,7 @@ static void umn_lock_each_vma(struct mm_struct *mm)
 	VMA_ITERATOR(iterator, mm, 0);
 	struct vm_area_struct *vma;
 
-	for_each_vma(iterator, vma)
-	{
+	for_each_vma(iterator, vma) {
 		vma_start_write(vma);
 		cond_resched();
 	}

@@ -59,7 +59,7 @@ private:
 		uint64_t watched_at = 0;
 		uint64_t hits = 0;
 		std::chrono::nanoseconds watching{}; // what starting the watch took
-		uint64_t entries = 0; // never fewer than libfabric has
+		uint64_t entries = 0;		     // never fewer than libfabric has
 	};
 	using Place = List::iterator;
 	using Key = std::pair<uintptr_t, uintptr_t>;

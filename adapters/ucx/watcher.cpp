@@ -112,7 +112,8 @@ void Watcher::unwatch(Record &record)
 	if (awaiting_pin_ == &record)
 		awaiting_pin_ = nullptr;
 	ops_.unwatch(channel_, record.watch);
-	admission_.settle(record.range.length(), static_cast<uint64_t>(record.hits), record.watching);
+	admission_.settle(record.range.length(), static_cast<uint64_t>(record.hits),
+			  record.watching);
 }
 
 } // namespace vext::ucx

@@ -77,8 +77,8 @@ Allocation allocation_at(const Libcuda &cuda, Address address)
 	else if (type == MemoryType::none)
 		found.kind = Kind::not_ours;
 	else if (type == MemoryType::host && found.context)
-		found.kind = found.id && is_cudas_own(found.id, address) ? Kind::host
-									    : Kind::not_ours;
+		found.kind =
+			found.id && is_cudas_own(found.id, address) ? Kind::host : Kind::not_ours;
 	else if (!found.context || !ipc_capable)
 		found.kind = Kind::mapped;
 	else if (type == MemoryType::device && found.id && address - found.start < found.length)

@@ -28,7 +28,8 @@ public:
 		using namespace std::chrono_literals;
 		Admission admission;
 		for (size_t bytes = 1; bytes < SIZE_MAX / 4; bytes *= 2)
-			admission.pin_time(bytes) = 30us + Nanoseconds(std::min<size_t>(bytes / 64, 1 << 30));
+			admission.pin_time(bytes) =
+				30us + Nanoseconds(std::min<size_t>(bytes / 64, 1 << 30));
 		return admission;
 	}
 

@@ -50,7 +50,8 @@ Scope widest_scope(const Plan &plan, Parts &parts, Store::Guard &guard, Range ow
 {
 	const Limits &limits = parts.budget.limits();
 	// What lies ahead may be a device's, and no source has been asked about it.
-	const Surroundings *ahead = parts.sources.has_had_devices() ? nullptr : plan.claim.surroundings;
+	const Surroundings *ahead =
+		parts.sources.has_had_devices() ? nullptr : plan.claim.surroundings;
 	if (widens(plan) && parts.registrar.leaves_pages_to_children())
 		return parts.widening.choose(parts.store, guard, plan.request, own,
 					     std::min<uint64_t>(limits.bytes.max, pd.max_mr_size),
@@ -217,7 +218,8 @@ Result<vext_mr> Miss::pin(const Dmabuf *through) noexcept
 			return Error{no_room};
 	}
 	// Last of all, as pages may have been dropped since we chose to take them in.
-	if (has_others_pages && int_call([&] { return Surroundings::are_resident(range, own) ? 0 : EFAULT; }))
+	if (has_others_pages &&
+	    int_call([&] { return Surroundings::are_resident(range, own) ? 0 : EFAULT; }))
 		return Error{EFAULT};
 	const bool timed = !refusal_ || refusal_ == VEXT_MR_BYPASS_ADMISSION;
 	const Clock::time_point start = timed ? Clock::now() : start_;

@@ -40,11 +40,12 @@ template <typename Step> int side_by_side(size_t count, size_t bytes_each, Step 
 		int_call([&] {
 			const bool has_cpus = !sched_getaffinity(0, sizeof(cpus), &cpus);
 			for (size_t i = 0; i < threads.size() && i + 1 < count && next < count; i++)
-				threads[i].emplace(
-					"vext-pool", IBV_EXT_THREAD_CALLS_PROGRAM, [&, has_cpus] {
-						if (has_cpus) move_to(cpus);
-						work();
-					});
+				threads[i].emplace("vext-pool", IBV_EXT_THREAD_CALLS_PROGRAM,
+						   [&, has_cpus] {
+							   if (has_cpus)
+								   move_to(cpus);
+							   work();
+						   });
 			return 0;
 		});
 	work();

@@ -3,6 +3,7 @@
 #
 # Runs the tests of vext-cuda-memory against this machine's NVIDIA driver, and times a hit. It needs
 # a GPU, but no RDMA device and no CUDA toolkit. Without a GPU it exits with 77.
+# shellcheck disable=SC2154 # scripts/test sets the variables
 # shellcheck shell=bash
 
 (($# == 0)) || die "it takes no arguments"

@@ -4,6 +4,7 @@
 # Builds the product with the oldest of everything that we claim: conda-forge's g++ 10 and CMake
 # 3.18, the glibc 2.28 and Linux 4.18 headers of RHEL 8, and Debian 11's rdma-core 33. Then it runs
 # the cache's tests, built as usual, on those libraries. It needs micromamba.
+# shellcheck disable=SC2154 # scripts/test sets the variables
 # shellcheck shell=bash
 
 fetch_rdma_core() {

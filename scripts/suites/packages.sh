@@ -7,6 +7,7 @@
 #
 #   --kernel 6.1|6.12  the guest's kernel (6.1)
 #   FOLDER             has the packages; without it, scripts/package builds them first
+# shellcheck disable=SC2154 # scripts/test sets the variables
 # shellcheck shell=bash
 . "$top/tests/packages/root.sh"
 

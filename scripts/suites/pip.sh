@@ -7,6 +7,7 @@
 #   - from this checkout's last commit as a git URL, for conda-forge's Python, which has no pyverbs
 #   - from this checkout, for the system's Python with its pyverbs; also on Soft-RoCE in the guest
 # shellcheck disable=SC2317 # "stage" calls the tests
+# shellcheck disable=SC2154 # scripts/test sets the variables
 # shellcheck shell=bash
 
 (($# == 0)) || die "it takes no arguments"

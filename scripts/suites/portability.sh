@@ -5,6 +5,7 @@
 # micromamba fetches, and runs the cache's tests on the result.
 #
 #   --cross  also compile them for arm64 and ppc64el
+# shellcheck disable=SC2154 # scripts/test sets the variables
 # shellcheck shell=bash
 
 groups=() targets=()

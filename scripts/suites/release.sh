@@ -7,6 +7,7 @@
 #   its test programs and libraries                   on our module
 #   our test programs and libraries                   on its module
 # shellcheck disable=SC2317 # "cached" calls the build
+# shellcheck disable=SC2154 # scripts/test sets the variables
 # shellcheck shell=bash
 
 (($# <= 1)) || die "it takes one commit at most"

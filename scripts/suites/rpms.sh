@@ -6,6 +6,7 @@
 # needs root, and installs none of them on this machine.
 #
 #   FOLDER  has the packages; without it, scripts/package builds them first
+# shellcheck disable=SC2154 # scripts/test sets the variables
 # shellcheck shell=bash
 . "$top/tests/packages/root.sh"
 

@@ -4,6 +4,7 @@
 # Runs jobs on conda-forge's UCX and libfabric, with its Open MPI 5 and its MPICH, all found by run
 # path. micromamba fetches them. By default it takes every version that we claim and that is there.
 # shellcheck disable=SC2317 # "stage" calls the functions
+# shellcheck disable=SC2154 # scripts/test sets the variables
 # shellcheck shell=bash
 
 (($#)) || set -- ucx=1.{12..20} ucx=1.22 libfabric=1.{15,19,22} libfabric=2.{0..6}

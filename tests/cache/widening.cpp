@@ -137,7 +137,9 @@ TEST(pages_that_are_purged_while_room_is_made_stay_away)
 	Stream stream({.max_regions = 3});
 	assert_int_equal(madvise(stream.buffer.addr(), stream.buffer.length(), MADV_NOHUGEPAGE), 0);
 	char *const ahead = stream.buffer.addr(4);
-	stream.pins.before_dereg = [&](ibv_mr *) { return madvise(ahead, 2 * page, MADV_DONTNEED); };
+	stream.pins.before_dereg = [&](ibv_mr *) {
+		return madvise(ahead, 2 * page, MADV_DONTNEED);
+	};
 	for (size_t first = 0; first < 4; first++)
 		stream.use(first, 1);
 	assert_true(stream.pins.deregs && !vext::is_resident(vext::Range::of(ahead, page)));
@@ -147,19 +149,23 @@ TEST(a_walk_makes_no_call_that_a_hardened_service_is_denied)
 {
 	Stream stream;
 	stream.use(0, 1);
-	intercept_system_calls({SYS_mincore}, [](long) { return REQUIRE(!"mincore"), 0; }, [&] {
-		for (size_t first = 1; first < 20; first++)
-			stream.use(first, 1);
-	});
+	intercept_system_calls(
+		{SYS_mincore}, [](long) { return REQUIRE(!"mincore"), 0; },
+		[&] {
+			for (size_t first = 1; first < 20; first++)
+				stream.use(first, 1);
+		});
 	assert_in_range(stream.pins.regs, 1, 10);
 }
 
 TEST(a_walk_does_not_run_into_the_memory_of_a_source)
 {
 	Stream stream;
-	const vext_mr_source source{
-		sizeof(source), "above", stream.buffer.addr(10),
-		[](void *start, void *addr, vext_mr_extent *) { return addr < start ? ENOENT : EOPNOTSUPP; }, nullptr};
+	const vext_mr_source source{sizeof(source), "above", stream.buffer.addr(10),
+				    [](void *start, void *addr, vext_mr_extent *) {
+					    return addr < start ? ENOENT : EOPNOTSUPP;
+				    },
+				    nullptr};
 	assert_int_equal(cache_ops().add_source(stream.cache, &source), 0);
 	for (size_t first = 0; first < 10; first++)
 		stream.use(first, 1);

@@ -96,8 +96,9 @@ std::optional<Claim> DeviceSource::claim(Range range)
 	// A framework carves its tensors from a few large allocations. But whole ones can fill a
 	// small BAR.
 	if (first && last)
-		return Claim{this, {first->range.start, last->range.end}, {}, shared_from_this(), 0,
-			     !has_run_short_};
+		return Claim{this, {first->range.start, last->range.end},
+			     {},   shared_from_this(),
+			     0,	   !has_run_short_};
 	if (has_start || last.error().code != ENOENT)
 		return Claim{this, range, VEXT_MR_BYPASS_DEVICE_MEMORY, shared_from_this()};
 	return {};
