@@ -28,7 +28,8 @@ function(vext_own_cxx_library target)
 endfunction()
 
 add_library(vext-util STATIC ${PROJECT_SOURCE_DIR}/util/tasks.cpp ${PROJECT_SOURCE_DIR}/util/verbs.cpp)
-target_include_directories(vext-util PRIVATE ${PROJECT_SOURCE_DIR} ${IBVERBS_INCLUDE_DIRS})
+target_include_directories(vext-util PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(vext-util SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
 target_link_libraries(vext-util PRIVATE ${CMAKE_DL_LIBS})
 
 # vext_runtime_object(TARGET MAP): a shared object that exports only what its version script names.

@@ -31,7 +31,7 @@ struct Pool {
 		if (range.length() <= limit)
 			return range;
 		const uintptr_t base = range.pages().start, size = std::bit_floor(limit);
-		const uintptr_t start = address - (address - base) % size;
+		const uintptr_t start = base + ((address - base) & ~(size - 1));
 		return {std::max(start, range.start), start + std::min(size, range.end - start)};
 	}
 

@@ -3,7 +3,7 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_library(preload-mock-verbs SHARED mock_verbs.cpp)
-target_include_directories(preload-mock-verbs PRIVATE ${IBVERBS_INCLUDE_DIRS})
+target_include_directories(preload-mock-verbs SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
 target_link_options(preload-mock-verbs PRIVATE LINKER:--version-script=${here}/mock_verbs.map)
 vext_test_program(test-preload-mocked mocked.cpp ../faults/allocator.cpp)
 target_link_libraries(test-preload-mocked PRIVATE preload-mock-verbs vext-test-support)

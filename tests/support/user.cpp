@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdlib>
 
 #include "harness.hpp"
 
@@ -29,6 +30,9 @@ void keep_the_right_to_read()
 	REQUIRE(!syscall(SYS_capset, &header, sets.data()));
 	prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_DAC_READ_SEARCH, 0, 0);
 }
+
+// LeakSanitizer traces the process at exit, which a user may not do to one that can become root.
+[[maybe_unused]] const int root_at_exit = std::atexit([] { act_as_root(); });
 
 } // namespace
 
