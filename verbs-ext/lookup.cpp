@@ -2,6 +2,7 @@
 #include "lookup.hpp"
 
 #include "load.hpp"
+#include "search.hpp"
 #include "util/abi.hpp"
 
 namespace vext::ext {
@@ -57,7 +58,9 @@ Message explain_unknown(std::string_view name)
 			consider(driver->path(), driver->error());
 
 	if (!error)
-		return message("no plugin provides it");
+		return message(
+			"no plugin provides it, in libibverbs-ext/ beside %s or in IBV_EXT_PATH",
+			library_name());
 	return message("no plugin provides it, but %s was skipped: %s", path, error);
 }
 

@@ -53,7 +53,9 @@ vext_mmu_channel *create_channel(const vext_mmu_channel_attr *theirs)
 			return explain({EDEADLK}, "cannot create a channel");
 		auto attr = theirs ? copy_in(theirs) : vext_mmu_channel_attr{};
 		if (!attr)
-			return explain(attr.error(), "bad size of struct vext_mmu_channel_attr");
+			return explain(
+				attr.error(),
+				"bad size of struct vext_mmu_channel_attr; set its size field to its sizeof");
 		if (attr->flags & ~unsigned{VEXT_MMU_ORDERED_UNMAPS | VEXT_MMU_AVOID_NOISE |
 					    VEXT_MMU_UNTRACKED_PINS})
 			return explain({EINVAL}, "unknown flag in struct vext_mmu_channel_attr");

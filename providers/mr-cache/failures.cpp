@@ -12,13 +12,13 @@ namespace {
 const char *why_not_pinned(Range range, uint32_t access)
 {
 	const bool writing = access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
-	const char *why = "a part of them is not mapped";
+	const char *why = "some of the pages are not mapped";
 	const auto is_fine = [&](const MapsLine &line) {
 		if (!line.accessible())
-			why = "the CPU cannot reach them; a GPU's memory needs nvidia-peermem, or a "
+			why = "the CPU cannot reach the pages; a GPU's memory needs nvidia-peermem, or a "
 			      "source such as VEXT_MR_CACHE_SOURCES=vext-cuda-memory";
 		else if (writing && !line.allows('w'))
-			why = "they are read-only, so ask for no right to write, or copy them";
+			why = "the pages are read-only, so ask for no right to write, or copy them";
 		else
 			return true;
 		return false;
@@ -40,7 +40,8 @@ std::string cause_of(int error, const Request &request, uint64_t pinned_bytes)
 	if (error == EINVAL)
 		return "the PD's index is not one from add_pd, or the device refuses that size or those rights";
 	if (const uint64_t limit = memlock_limit(); error == ENOMEM && limit != UINT64_MAX)
-		return "RLIMIT_MEMLOCK is " + size_text(limit) + ", of which this cache has " +
+		return "RLIMIT_MEMLOCK is " + size_text(limit) +
+		       " for all registrations, of which this cache has " +
 		       size_text(pinned_bytes) + "; " + raise_memlock;
 	if (error == ENOMEM || error == ENOSPC || error == EAGAIN)
 		return "the machine or the device is short of memory or MRs, though idle entries were released; put handles sooner";

@@ -150,7 +150,9 @@ Request request_of(void *addr, size_t length, unsigned access, unsigned flags, u
 {
 	if (!cache || !cache->is_ours || flags & ~known_get_flags) [[unlikely]] {
 		errno = noted(
-			"cannot get a registration from a NULL cache, or with an unknown flag",
+			cache && cache->is_ours
+				? "a get has an unknown flag; its last argument takes VEXT_MR_*, and the one before IBV_ACCESS_*"
+				: "cannot get a registration from a NULL or inherited cache",
 			cache && !cache->is_ours ? ESTALE : EINVAL);
 		return nullptr;
 	}

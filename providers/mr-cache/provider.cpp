@@ -43,7 +43,9 @@ Result<Options> check_options(ibv_pd *pd, const vext_mr_cache_attr *theirs)
 {
 	auto attr = theirs ? copy_in(theirs) : vext_mr_cache_attr{};
 	if (!attr)
-		return explain(attr.error(), "bad size of struct vext_mr_cache_attr");
+		return explain(
+			attr.error(),
+			"bad size of struct vext_mr_cache_attr; set its size field to its sizeof");
 	if (attr->flags &
 	    ~unsigned{VEXT_MR_CACHE_ORDERED_UNMAPS | VEXT_MR_CACHE_FLUSH_ON_FORK |
 		      VEXT_MR_CACHE_ON_DEVICE | VEXT_MR_CACHE_KEEP_KEYS | VEXT_MR_CACHE_UNTRACKED})
@@ -55,7 +57,9 @@ Result<Options> check_options(ibv_pd *pd, const vext_mr_cache_attr *theirs)
 
 	auto registrar = attr->registrar ? copy_in(attr->registrar) : vext_mr_registrar{};
 	if (!registrar)
-		return explain(registrar.error(), "bad size of struct vext_mr_registrar");
+		return explain(
+			registrar.error(),
+			"bad size of struct vext_mr_registrar; set its size field to its sizeof");
 	if (attr->registrar && (!registrar->reg || !registrar->dereg))
 		return explain({EINVAL}, "a registrar needs both reg and dereg");
 	if (!attr->registrar && !pd)

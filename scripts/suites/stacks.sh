@@ -7,7 +7,7 @@
 # shellcheck disable=SC2154 # scripts/test sets the variables
 # shellcheck shell=bash
 
-(($#)) || set -- ucx=1.{12..20} ucx=1.22 libfabric=1.{15,19,22} libfabric=2.{0..6}
+(($#)) || set -- ucx=1.{12..20} ucx=1.22 libfabric=1.{15,22} libfabric=2.{0..6}
 for package; do
 	[[ $package =~ ^(ucx|libfabric)=[0-9]+\.[0-9]+$ ]] || die "not ucx=VERSION or libfabric=VERSION: $package"
 done

@@ -4,8 +4,7 @@
 # shellcheck source=tests/preload/common.sh
 . "${BASH_SOURCE[0]%/*}/../preload/common.sh"
 
-[[ ${VEXT_GUEST:-} ]] || fail "this changes the host's name, and so runs only in the guest"
-hostname guest
+[[ ${VEXT_GUEST:-} ]] || fail "this mounts over a file of /proc, and so runs only in the guest"
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 HOME=$work TMPDIR=$work
 chmod 1777 "$work"
 ulimit -l unlimited

@@ -16,6 +16,18 @@
 namespace test {
 namespace {
 
+constexpr int case_skipped = 78; // a child's exit status
+bool is_child = false;
+
+// A child that left by cmocka's longjmp would go on to run the parent's other cases.
+void skip_case()
+{
+	std::fflush(nullptr);
+	if (is_child)
+		_exit(case_skipped);
+	_skip(__FILE__, __LINE__);
+}
+
 // ThreadSanitizer would take a thread on the stack of one of the parent's for that thread.
 void avoid_inherited_stacks()
 {
@@ -36,6 +48,14 @@ void cannot_run(const std::string &why)
 	_exit(77);
 }
 
+void skip_unless(bool condition, const char *needed)
+{
+	if (condition)
+		return;
+	std::printf("it needs %s\n", needed);
+	skip_case();
+}
+
 void die(const char *condition, const char *file, int line)
 {
 	std::fprintf(stderr, "%s:%d: failed: %s (errno %d)\n", file, line, condition, errno);
@@ -48,6 +68,7 @@ void in_child(const std::function<void()> &body)
 	const pid_t child = fork();
 	assert_true(child >= 0);
 	if (child == 0) {
+		is_child = true;
 		// cmocka would catch a crash and carry on with the parent's tests.
 		for (const int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS})
 			std::signal(number, SIG_DFL);
@@ -65,6 +86,8 @@ void expect_success(pid_t child)
 	assert_int_equal(waitpid(child, &status, __WALL), child);
 	if (WIFEXITED(status) && WEXITSTATUS(status) == 77)
 		cannot_run("see above");
+	if (WIFEXITED(status) && WEXITSTATUS(status) == case_skipped)
+		skip_case();
 	assert_int_equal(status, 0);
 }
 

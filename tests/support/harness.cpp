@@ -45,14 +45,6 @@ bool add(std::string name, std::function<void()> body)
 	return true;
 }
 
-void skip_unless(bool condition, const char *needed)
-{
-	if (condition)
-		return;
-	std::printf("it needs %s\n", needed);
-	_skip(__FILE__, __LINE__);
-}
-
 void need_root()
 {
 	skip_unless(act_as_root(), "root");

@@ -126,6 +126,7 @@ class Doctor(Case):
                            input=source, check=True)
             checks = self.json("doctor", "--", program, STACK_MINOR="20")["checks"]
             self.assertHas(checks["ucx"]["facts"], path=f"{folder}/libucp.so.0", version="1.20")
+            self.assertEqual("not linked by the program" in checks["ucx"]["summary"], not link)
         subprocess.run(["cc", "-x", "c", "-", "-o", program, "-static"], input=source, check=True)
         self.assertHas(self.json("doctor", "--", program)["checks"]["ucx"], cause="out-of-reach")
         self.assertIn("cannot find", self.vext("doctor", "--", folder, status=3))

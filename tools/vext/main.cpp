@@ -283,6 +283,8 @@ int dispatch(const Words &words, bool &json)
 	} catch (const CLI::CallForVersion &) {
 		return answer(json, "version", VEXT_VERSION, "vext " VEXT_VERSION "\n");
 	} catch (const CLI::ParseError &error) {
+		if (app.get_subcommands().empty() && !words.empty() && !words[0].starts_with('-'))
+			throw Failure(exit_usage, "unknown subcommand " + words[0]);
 		throw Failure(exit_usage, error.what());
 	}
 	if (app.get_subcommands().empty())

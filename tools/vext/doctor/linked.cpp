@@ -96,18 +96,21 @@ std::vector<std::string> plugins_of(const std::string &libmpi)
 
 } // namespace
 
-std::string library_of(const std::string &program, const std::string &soname)
+Library library_of(const std::string &program, const std::string &soname)
 {
 	const std::string executable = executable_of(program);
 	auto linked = list_libraries(executable, "");
 	if (linked.contains(soname))
-		return linked[soname];
+		return {linked[soname], "linked by the program"};
 	std::vector<std::string> extras = plugins_of(linked["libmpi.so.40"]);
 	extras.push_back(soname);
 	for (const std::string &extra : extras)
 		if (auto with_extra = list_libraries(executable, extra);
 		    with_extra.contains(soname))
-			return with_extra[soname];
+			return {with_extra[soname],
+				extra == soname
+					? "not linked by the program, which may load it later"
+					: "linked by a plugin of its Open MPI"};
 	return {};
 }
 

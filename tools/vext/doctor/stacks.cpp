@@ -55,8 +55,9 @@ LibraryVersion call_fi_version(void *address)
 	return {version.major, version.minor};
 }
 
-Finding describe(const Stack &stack, const ProbedLibrary &library, bool monitor_runs)
+Finding describe(const Stack &stack, const Stacks::Found &found, bool monitor_runs)
 {
+	const auto &[library, origin] = found;
 	const std::string soname = stack.soname;
 	if (library.outcome == Outcome::absent)
 		return {stack.check, Level::ok, "absent", "no " + soname + " is found"};
@@ -66,7 +67,8 @@ Finding describe(const Stack &stack, const ProbedLibrary &library, bool monitor_
 
 	const std::string version = dotted(library.version);
 	Finding finding{stack.check, Level::note, "",
-			stack.name + " " + version + " at " + library.text + ": vext run --" +
+			stack.name + " " + version + " at " + library.text +
+				(origin.empty() ? "" : ", " + origin) + ": vext run --" +
 				stack.check + " "};
 	const std::vector<std::string> verified = verified_versions(stack);
 	finding.facts = {
@@ -86,12 +88,13 @@ Finding describe(const Stack &stack, const ProbedLibrary &library, bool monitor_
 	return finding;
 }
 
-ProbedLibrary probe(const std::string &program, const char *soname, const char *function,
+Stacks::Found probe(const std::string &program, const char *soname, const char *function,
 		    LibraryVersion (*call)(void *))
 {
-	const std::string library = program.empty() ? soname : library_of(program, soname);
-	return library.empty() ? ProbedLibrary{Outcome::absent}
-			       : probe_library(library.c_str(), function, call);
+	const auto [path, origin] = program.empty() ? Library{soname} : library_of(program, soname);
+	return {path.empty() ? ProbedLibrary{Outcome::absent}
+			     : probe_library(path.c_str(), function, call),
+		origin};
 }
 
 } // namespace

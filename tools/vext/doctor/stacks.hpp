@@ -9,6 +9,11 @@ namespace vext::tool {
 
 class Stacks {
 public:
+	struct Found {
+		ProbedLibrary library{};
+		std::string origin; // empty with no program
+	};
+
 	// Make it before the process has other threads. With no program, it asks about those that
 	// the dynamic linker finds for any.
 	explicit Stacks(const std::string &program);
@@ -17,7 +22,7 @@ public:
 
 private:
 	std::string out_of_reach_; // why no adapter gets into the program, if so
-	ProbedLibrary ucx_{}, libfabric_{};
+	Found ucx_, libfabric_;
 };
 
 } // namespace vext::tool
