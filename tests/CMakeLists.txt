@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
+# The system's own: a version manager's wrapper takes seconds to start in the guest.
+find_program(VEXT_TOOLS_PYTHON python3 HINTS /usr/bin REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 include(Tests.cmake)

@@ -42,7 +42,6 @@ if(has_dmabufs)
 endif()
 
 if(TARGET vext)
-  find_program(VEXT_TOOLS_PYTHON python3 HINTS /usr/bin REQUIRED)
   vext_native_test(cuda/doctor
     ENV TOOLS_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools
     COMMAND ${VEXT_TOOLS_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_doctor_gpu.py -v)

@@ -304,6 +304,7 @@ TEST(a_pool_that_was_destroyed_while_held_serves_no_new_memory)
 // As a handler that exits would, for a static one.
 TEST(a_signal_handler_destroys_a_pool_while_another_goes)
 {
+	test::skip_unless(!test::sanitized, "a build with no sanitizer, to free in a handler");
 	test::in_child([] {
 		static Pool second;
 		Fixture f;

@@ -1,7 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-# The system's own: a version manager's wrapper takes seconds to start in the guest.
-find_program(VEXT_TOOLS_PYTHON python3 HINTS /usr/bin REQUIRED)
-
 vext_test_program(tools-target target.cpp)
 target_link_libraries(tools-target PRIVATE vext-test-support)
 add_executable(tools-confine confine.c)
