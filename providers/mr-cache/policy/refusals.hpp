@@ -49,7 +49,8 @@ public:
 
 	void forget(Range pages)
 	{
-		if (Entry *entry = find(pages))
+		// Several may have grown to the same mapping.
+		while (Entry *entry = find(pages))
 			*entry = {};
 	}
 

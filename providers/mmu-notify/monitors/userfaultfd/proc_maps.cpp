@@ -81,14 +81,15 @@ Result<Vma> ProcMaps::describe(Range mapping) const
 	std::array<char, 80> path;
 	std::snprintf(path.data(), path.size(), "/proc/%d/map_files/%" PRIxPTR "-%" PRIxPTR,
 		      thread_, mapping.start, mapping.end);
-	struct stat status {};
-	if (lstat(path.data(), &status) == 0)
+	// The name outlives the file if the next mapping has the same bounds, but the link does
+	// not.
+	if (char first = 0; readlink(path.data(), &first, 1) > 0)
 		return Vma{mapping, false, {}};
 	if (errno != ENOENT)
 		return last_error();
 	// The name is missing too if /proc is out of reach, or if the bounds have changed.
 	*std::strrchr(path.data(), '/') = '\0';
-	if (lstat(path.data(), &status))
+	if (struct stat status{}; lstat(path.data(), &status))
 		return Error{EACCES};
 	if (!has_bounds(mapping))
 		return Error{EAGAIN};
