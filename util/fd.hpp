@@ -2,8 +2,7 @@
 // The owner of a descriptor that is used briefly. kept_fd.hpp has one for those that stay open.
 //
 // close, read and write are cancellation points, and a thread cancelled inside the library would
-// unwind through a C function. Hence the raw system calls. They also pass ThreadSanitizer by, which
-// does not know that some of our threads have their own descriptors, and would see races on numbers.
+// unwind through a C function. Hence NoCancel and, where time counts, the raw system calls.
 #pragma once
 
 #include <sys/syscall.h>
@@ -28,8 +27,10 @@ public:
 	}
 	~Fd()
 	{
-		if (fd_ >= 0)
-			syscall(SYS_close, fd_);
+		if (fd_ < 0)
+			return;
+		const NoCancel no_cancel;
+		close(fd_);
 	}
 
 	// Takes the result of a call that makes a descriptor.

@@ -20,7 +20,8 @@ struct FileIdentity {
 	static std::optional<FileIdentity> inode_of(int fd)
 	{
 		struct stat status {};
-		if (fstat(fd, &status))
+		// Not fstat, for the reason that KeptFd::open_for_reading gives.
+		if (fstatat(fd, "", &status, AT_EMPTY_PATH))
 			return {};
 		return FileIdentity{status.st_dev, status.st_ino};
 	}

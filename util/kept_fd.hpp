@@ -48,18 +48,21 @@ public:
 		// With no number free up there, the low one will do.
 		if (Fd high(fcntl(fd.get(), F_DUPFD_CLOEXEC, lowest_number())); high)
 			fd = std::move(high);
-		if (is_ours_alone)
-			fcntl(fd.get(), F_SETSIG, next_mark());
-		const auto identity = FileIdentity::of(fd.get());
-		if (!identity)
+		return keep(std::move(fd), is_ours_alone);
+	}
+
+	// Also for a thread that has its own descriptors. ThreadSanitizer takes their numbers for
+	// the program's, and would report races in a program that has it. So this and close() use
+	// no call that it intercepts.
+	static Result<KeptFd> open_for_reading(const char *path)
+	{
+		const long low = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+		if (low < 0)
 			return last_error();
-		KeptFd kept;
-		kept.in_child_ = CloseInChild::add(fd.get(), *identity);
-		if (!kept.in_child_)
-			return Error{ENOMEM};
-		kept.identity_ = *identity;
-		kept.number_ = fd.release();
-		return kept;
+		Fd high(fcntl(static_cast<int>(low), F_DUPFD_CLOEXEC, lowest_number()));
+		if (high)
+			syscall(SYS_close, low);
+		return keep(high ? std::move(high) : Fd(static_cast<int>(low)), true);
 	}
 
 	// The number, or -1 from the moment that it is found to be no longer ours.
@@ -79,7 +82,7 @@ public:
 	void close()
 	{
 		if (get() >= 0)
-			const Fd closed(number_.exchange(-1));
+			syscall(SYS_close, number_.exchange(-1));
 	}
 
 	const FileIdentity &identity() const { return identity_; }
@@ -95,6 +98,22 @@ public:
 	}
 
 private:
+	static Result<KeptFd> keep(Fd fd, bool is_ours_alone)
+	{
+		if (is_ours_alone)
+			fcntl(fd.get(), F_SETSIG, next_mark());
+		const auto identity = FileIdentity::of(fd.get());
+		if (!identity)
+			return last_error();
+		KeptFd kept;
+		kept.in_child_ = CloseInChild::add(fd.get(), *identity);
+		if (!kept.in_child_)
+			return Error{ENOMEM};
+		kept.identity_ = *identity;
+		kept.number_ = fd.release();
+		return kept;
+	}
+
 	// Below 1024, where select(2) can still use them.
 	static int lowest_number()
 	{

@@ -12,19 +12,13 @@
 namespace vext {
 namespace {
 
-// The program may close descriptors while a thread of ours is reading, hence a KeptFd.
-Result<KeptFd> open_for_reading(const char *path)
-{
-	return KeptFd::from(syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
-}
-
 using Line = std::array<char, 256>;
 
-// The start of one of a thread's files.
+// The start of one of a thread's files. The program may close descriptors meanwhile.
 Result<std::string_view> read_task_file(pid_t id, const char *name, Line &text)
 {
 	std::snprintf(text.data(), text.size(), "/proc/self/task/%d/%s", id, name);
-	auto file = open_for_reading(text.data());
+	auto file = KeptFd::open_for_reading(text.data());
 	if (!file)
 		return file.error();
 	const ssize_t length = file->read(text.data(), text.size());
@@ -122,7 +116,7 @@ bool is_joining_caller(pid_t id)
 	return number_or_zero(*call, 16) == static_cast<unsigned>(gettid());
 }
 
-TaskList::TaskList(const char *folder) : folder_(open_for_reading(folder)) {}
+TaskList::TaskList(const char *folder) : folder_(KeptFd::open_for_reading(folder)) {}
 
 pid_t TaskList::next()
 {

@@ -29,8 +29,7 @@ public:
 		if (hook_error_)
 			return hook_error_;
 		const std::lock_guard guard(no_fork_.lock);
-		auto file = KeptFd::from(syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/pagemap",
-						 O_RDONLY | O_CLOEXEC));
+		auto file = KeptFd::open_for_reading("/proc/thread-self/pagemap");
 		if (file)
 			file_ = std::move(*file);
 		return file.error().code;

@@ -70,15 +70,16 @@ TEST(another_file_at_the_addresses_of_data_is_refused)
 TEST(a_file_that_is_mapped_just_before_we_follow_is_never_trusted)
 {
 	with_and_without_the_query([] {
-		Client client;
 		Buffer buffer;
 		const int file = file_on_disk();
-		std::atomic<bool> armed{true};
+		std::atomic<bool> armed{false};
 		system_call_hook = [&](long, unsigned long request) {
 			if (request == UFFDIO_REGISTER && armed.exchange(false))
 				buffer.map(MAP_PRIVATE, file);
 			return 0;
 		};
+		Client client;
+		armed = true;
 		for (int tries = 0; tries < 3; tries++)
 			REQUIRE(!client.watch(buffer.addr()) && !armed);
 		_exit(0);
