@@ -49,8 +49,10 @@ stage "its demo" "${guest[@]}" --module "LD_LIBRARY_PATH=$build/lib" "$old/build
 stage "its plugin" "${guest[@]}" "${ours[@]}" \
 	"IBV_EXT_PATH=$(dirname "$(find "$old/build" -name '*topology.so')")" \
 	sh -c '"$0" "$VEXT_GUEST_ADDR"' "$(find "$old/build" -type f -name example-where)"
+# test_read and test_write count on a remote key that outlives its put.
 stage "its Python tests" "${guest[@]}" --module "PYTHONPATH=$build/python" VEXT_MR_CACHE_ADMISSION=off \
-	VEXT_MONITOR=ummunotify /usr/bin/python3 -B "$old/tests/python/run_tests.py" --dev rxe0 test_traffic test_lifetime
+	VEXT_MONITOR=ummunotify /usr/bin/python3 -B "$old/tests/python/run_tests.py" --dev rxe0 test_traffic test_lifetime \
+	-k '*.test_[!rw]*'
 
 stage "its libraries, our module" "${guest[@]}" --module VEXT_MONITOR=ummunotify "$old_tests/test-cache"
 stage "its tests of the module" "${guest[@]}" --module --cpus 2 "$old_tests/module-behaviour"

@@ -69,6 +69,19 @@ TEST(a_window_that_slides_and_an_array_in_chunks_are_registered_ahead)
 	}
 }
 
+TEST(neighbours_that_share_a_page_do_not_end_together)
+{
+	Pins pins(open_counter());
+	Cache cache(pins);
+	const Buffer buffer(9 * page);
+	char *const first = buffer.addr(), *const second = first + 4 * page + 16;
+	cache.put(cache.get(first, 4 * page + 16));
+	cache.put(cache.get(second, 4 * page));
+	assert_int_equal(cache_ops().invalidate(cache, buffer.addr(8), page), 0);
+	assert_false(cache.has(second, 4 * page));
+	assert_true(cache.has(first, 4 * page + 16));
+}
+
 TEST(random_slices_are_merged)
 {
 	Stream stream;

@@ -50,6 +50,10 @@ Scope Widening::choose(Store &store, Store::Guard &guard, const Request &request
 	}
 	if (scope.meets_entries)
 		store.each_cached(kind, scope.range, [&](const Region &each) {
+			// Neighbours in a heap share a page. Merged, they would all end when it
+			// shrinks.
+			if (each.range().intersection(scope.range).length() <= page_size())
+				return;
 			const Range both{std::min(scope.range.start, each.range().start),
 					 std::max(scope.range.end, each.range().end)};
 			if (both.length() <= std::min(credit_, most))
