@@ -23,7 +23,7 @@ fetch() {
 
 # UCX 1.14 would otherwise come with an rdma-core that is too old for MPICH.
 fetch_stack() {
-	if [[ $1 == ucx=1.14 ]]; then fetch "$1" 'rdma-core>=40'; else fetch "$1"; fi
+	if [[ $1 == ucx=1.14 ]]; then fetch "$1" --no-deps; else fetch "$1"; fi
 }
 
 # test_job STACK=VERSION openmpi|mpich
@@ -34,7 +34,7 @@ test_job() {
 	# These were built on the oldest UCX, and so need the least of it.
 	case $1:$2 in
 	ucx=1.1?:openmpi | ucx=1.20:openmpi) packages=(openmpi=5.0.2 ucx=1.15) ;;
-	ucx=1.1?:mpich | ucx=1.20:mpich) packages=(mpich=4.2.3 ucx=1.17 libfabric1) ;;
+	ucx=1.1[2-8]:mpich) packages=(mpich=4.2.3 ucx=1.17 libfabric1) ;;
 	esac
 	own=$(fetch_stack "$1")
 	mpi=$(fetch "${packages[@]}")

@@ -57,6 +57,8 @@ TEST(the_default_leaves_half_of_memlock_to_the_program)
 			REQUIRE(one.bytes + two.bytes <= memlock / 2);
 		};
 		use_a_large_working_set(first, second);
+		// It has been unmapped. An entry that the reaper is releasing no longer counts.
+		REQUIRE(eventually([&] { return one.bytes + two.bytes == 0; }));
 
 		const Buffer warm(memlock / 2);
 		first.put(first.get(warm));

@@ -12,14 +12,20 @@ others_libraries() {
 	grep '^library ' "$work/log" | grep -vE '/lib(vext-|ibverbs-ext)' | sort
 }
 
+# With or without us, MPICH on UCX now and then hangs at its end, once the results are out.
+run_job() {
+	logged "$@" ||
+		{ [[ $stack == ucx && ! -x $prefix/bin/ompi_info ]] && grep -q 'MPI_Finalize hangs' "$work/log"; }
+}
+
 launcher "$stack" "$prefix"
 echo "== bare"
-logged "${launcher[@]}" "$sends"
+run_job "${launcher[@]}" "$sends"
 expect_lines 2 '^rank .: [1-6] wrong'
 others_libraries >"$work/bare"
 
 echo "== protected"
-logged "${protected[@]}" "${launcher[@]}" "$sends"
+run_job "${protected[@]}" "${launcher[@]}" "$sends"
 expect_lines 2 '^rank .: 0 wrong, [1-3] registrations'
 expect_lines 0 '^vext: '
 ! others_libraries | comm -13 "$work/bare" - | grep . || fail "it has those libraries only with us"
@@ -29,7 +35,7 @@ for rank in 0 1; do
 done
 
 echo "== out of reach"
-logged "${protected[@]}" "${launcher[@]}" env -u LD_PRELOAD "$sends"
+run_job "${protected[@]}" "${launcher[@]}" env -u LD_PRELOAD "$sends"
 expect_lines 2 '^rank .: 0 wrong, ([6-9].|...) registrations'
 
 if [[ $stack$version == ucx1.22 && -x $prefix/bin/ompi_info ]]; then

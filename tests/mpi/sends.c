@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -92,6 +93,14 @@ static int print_library(struct dl_phdr_info *object, size_t size, void *arg)
 	return 0;
 }
 
+static void give_up(int number)
+{
+	static const char text[] = "MPI_Finalize hangs\n";
+
+	(void)number;
+	_exit(write(STDOUT_FILENO, text, sizeof(text) - 1) > 0 ? 1 : 2);
+}
+
 int main(int argc, char **argv)
 {
 	setvbuf(stdout, NULL, _IOLBF, 0);
@@ -110,7 +119,8 @@ int main(int argc, char **argv)
 		for (int i = 0; i < 2; i++)
 			printf("rank %d: %d wrong, %d registrations\n", i, wrong, each[i]);
 	}
-	/* With or without us, MPICH 4.2 on UCX can hang if one rank ends long before the other. */
 	MPI_Barrier(MPI_COMM_WORLD);
+	signal(SIGALRM, give_up);
+	alarm(20);
 	return MPI_Finalize();
 }
