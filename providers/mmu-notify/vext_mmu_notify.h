@@ -85,7 +85,7 @@ struct vext_mmu_channel {
 	int fd;
 	/*
 	 * Load it with acquire ordering. While it equals the value that read_events gave, there has
-	 * been no event since. Compare for equality only.
+	 * been no event since. It may also differ when there is none. Compare for equality only.
 	 */
 	const uint64_t *generation;
 	/*

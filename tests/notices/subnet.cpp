@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <cstring>
+#include <filesystem>
 
 #include "tests/support/harness.hpp"
 
@@ -73,7 +74,7 @@ Mad Relay::ask(uint16_t to, const Mad &request) const
 Subnet::Subnet(Words daemon_options) : daemon_options_(std::move(daemon_options))
 {
 	for (const char *file : {IBSIM, UMAD2SIM, OPENSM})
-		if (access(file, R_OK))
+		if (!std::filesystem::exists(file))
 			cannot_run("it needs ibsim, libumad2sim and opensm");
 	// ibsim's sockets have abstract names, which must differ from those of other tests.
 	setenv("IBSIM_SOCKNAME", folder.path.c_str(), 1);

@@ -364,7 +364,8 @@ class ChannelTest(TestCase):
         self.assertEqual(sorted(event[:3] for event in self.channel.read_events()),
                          [(n, watches[0].addr, PAGE) for n in range(130)])
         self.assertTrue(self.channel.settle())
-        self.assertEqual(self.channel.generation, self.channel.seen_generation)
+        # Python's own unmaps in the same mapping make it differ for a moment.
+        until(lambda: self.channel.generation == self.channel.seen_generation)
         self.channel.close()
         self.assertTrue(watches[0].closed)
         with self.fails(errno.EBADF):
