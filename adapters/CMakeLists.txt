@@ -5,6 +5,11 @@ execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libc.so.6
   OUTPUT_VARIABLE libc OUTPUT_STRIP_TRAILING_WHITESPACE)
 execute_process(COMMAND ${CMAKE_READELF} --wide --dyn-syms ${libc} OUTPUT_VARIABLE libc_symbols)
 
+# The preloads share one version script, of which each defines only a part. lld must be told to
+# allow that. GNU ld allows it anyway, and does not know the option before 2.40.
+include(CheckLinkerFlag)
+check_linker_flag(C -Wl,--undefined-version HAVE_UNDEFINED_VERSION)
+
 # vext_stand_in_for_libc(TARGET MAP): builds common/libc.c into the target, and writes the version
 # script that exports those functions in the versions that they have in this architecture's libc.
 function(vext_stand_in_for_libc target map)
@@ -24,7 +29,8 @@ function(vext_stand_in_for_libc target map)
     string(APPEND script "${version} { global:${in_${version}} };\n")
   endforeach()
   file(CONFIGURE OUTPUT ${map} CONTENT "${script}")
-  target_link_options(${target} PRIVATE LINKER:--version-script=${map} LINKER:--undefined-version)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${map}
+    $<$<BOOL:${HAVE_UNDEFINED_VERSION}>:LINKER:--undefined-version>)
   target_sources(${target} PRIVATE ../common/libc.c ../common/silent_changes.cpp)
 endfunction()
 
