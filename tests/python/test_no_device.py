@@ -43,7 +43,9 @@ class Registrar:
 
 
 def until(condition):
+    deadline = time.monotonic() + 60  # only a hang would take so long
     while not condition():
+        assert time.monotonic() < deadline, 'the condition never came true'
         time.sleep(0.001)
 
 
